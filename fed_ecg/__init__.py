@@ -1,0 +1,1 @@
+"""Personalised, federated heartbeat classification."""

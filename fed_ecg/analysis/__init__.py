@@ -1,0 +1,1 @@
+"""One recording in, labelled beats and events out."""

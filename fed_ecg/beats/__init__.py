@@ -1,0 +1,1 @@
+"""Signal in, beats and their features out."""

@@ -1,0 +1,1 @@
+"""Files and databases in, recordings and their beat labels out."""

@@ -1,0 +1,44 @@
+"""WFDB beat annotations, in and out."""
+
+from pathlib import Path
+
+import numpy as np
+import wfdb
+
+from fed_ecg.errors import FedEcgError
+from fed_ecg.files import replacing
+from fed_ecg.recordings.recording import CLASSES, Beats
+
+SYMBOLS = ("NLRBej", "AaJSn", "VrE", "F", "/fQ?")  # of each class, in the order of CLASSES
+CLASS_OF_SYMBOL = {symbol: index for index, group in enumerate(SYMBOLS) for symbol in group}
+
+
+def read_annotations(path: Path) -> wfdb.Annotation:
+    """Read an annotation file such as `100.atr`, with its rhythm and noise marks."""
+    if not path.is_file():
+        raise FedEcgError(f"record {path.stem} is not annotated: there is no {path}")
+    if not path.read_bytes().endswith(b"\0\0"):  # wfdb reads a cut file without complaint
+        raise FedEcgError(f"{path} is truncated or is no WFDB annotation file; copy it again")
+    try:
+        return wfdb.read_annotations(path.with_suffix(""), annotator=path.suffix[1:])
+    except (ValueError, IndexError) as error:
+        raise FedEcgError(f"{path} is no readable WFDB annotation file: {error}") from error
+
+
+def beats_of(annotations: wfdb.Annotation, fs: float) -> Beats:
+    """Keep the annotations that are beats. `fs` applies where the file states no rate."""
+    classes = np.array([CLASS_OF_SYMBOL.get(symbol, -1) for symbol in annotations.symbol], int)
+    is_beat = classes >= 0
+    return Beats(annotations.sample[is_beat] / (annotations.fs or fs), classes[is_beat])
+
+
+def annotations_of(beats: Beats, fs: float) -> wfdb.Annotation:
+    """Turn beats into annotations with the symbols N, S, V, F and Q."""
+    samples = np.rint(beats.times * fs).astype(np.int64)
+    return wfdb.Annotation("beats", "fed", samples, [CLASSES[c] for c in beats.classes], fs=fs)
+
+
+def write_annotations(path: Path, beats: Beats, fs: float) -> None:
+    """Write beats as a WFDB annotation file, with sample numbers at `fs`."""
+    with replacing(path) as draft:
+        wfdb.write_annotations(draft, annotations_of(beats, fs))

@@ -1,0 +1,1 @@
+"""Predicted beats against reference beats, by ANSI/AAMI EC57."""
