@@ -19,7 +19,7 @@ def read_wfdb(path: Path, lead: str | None = None) -> Recording:
     with _explained(stem):
         first = wfdb.read_record(stem, layout="uniform", stop=1).metadata
         length = wfdb.read_header(stem).n_frames or len(_samples(stem, [0], 0, None))
-    names = [channel.name or f"signal {i}" for i, channel in enumerate(first.channels)]
+    names = [channel.name or f"signal {i}" for i, channel in enumerate(first.signals)]
     channels = choose_leads(names, lead)
 
     def read(start: int, stop: int) -> Floats:
