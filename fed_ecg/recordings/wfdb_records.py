@@ -1,47 +1,77 @@
-"""WFDB records, single- or multi-segment."""
+"""WFDB records: single- or multi-segment, with one rate or several."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import wfdb
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.leads import choose_leads
 from fed_ecg.recordings.recording import Floats, Recording
 
+BLOCK_SAMPLES = 2**21  # wfdb decodes all channels of a file, whichever we ask for
+
+
+def record_stem(path: Path) -> Path:
+    """Return the path that a recording's header and annotation files add their suffixes to."""
+    return path if Path(f"{path}.hea").is_file() else path.with_suffix("")
+
 
 def read_wfdb(path: Path, lead: str | None = None) -> Recording:
-    """Open a WFDB record, named with or without `.hea`."""
-    stem = path.with_name(path.name.removesuffix(".hea"))
+    """Open a WFDB record, named by its header, its signal file or neither suffix."""
+    stem = record_stem(path)
     if not Path(f"{stem}.hea").is_file():
         raise FedEcgError(f"record {stem.name} is missing: there is no {stem}.hea")
     with _explained(stem):
-        first = wfdb.read_record(stem, layout="uniform", stop=1).metadata
-        length = wfdb.read_header(stem).n_frames or len(_samples(stem, [0], 0, None))
-    names = [channel.name or f"signal {i}" for i, channel in enumerate(first.signals)]
-    channels = choose_leads(names, lead)
+        first = wfdb.read_record(stem, layout="expanded", stop=1)
+        frames = (
+            wfdb.read_header(stem).n_frames
+            or wfdb.read_record(
+                stem, layout="expanded", channels=[0], resolution=32
+            ).metadata.n_frames
+        )
+    signals = first.metadata.signals
+    per_frame = [len(values) for values in first.signals.values]
+    names = [signal.name or f"signal {i + 1}" for i, signal in enumerate(signals)]
+    in_millivolts = [i for i, signal in enumerate(signals) if signal.units in ("mV", None)]
+    channels = choose_leads(names, lead, presumed=in_millivolts)
+    count = per_frame[channels[0]]
+    channels = [channel for channel in channels if per_frame[channel] == count]
+    step = max(1, BLOCK_SAMPLES // sum(per_frame))
 
     def read(start: int, stop: int) -> Floats:
+        last = -(-stop // count)
+        blocks = [np.empty((0, len(channels)), np.float32)]
         with _explained(stem):
-            return _samples(stem, channels, start, stop)
+            for frame in range(start // count, last, step):
+                blocks.append(_frames(stem, channels, frame, min(frame + step, last)))
+        return np.concatenate(blocks)[start % count :][: stop - start]
 
+    length = frames * count
     read(length - 1, length)  # a truncated file fails now, not after an hour's work
-    return Recording(stem.name, float(first.fs), tuple(names[c] for c in channels), length, read)
+    fs = float(first.metadata.fs) * count
+    return Recording(stem.name, fs, tuple(names[c] for c in channels), length, read)
 
 
-def _samples(stem: Path, channels: list[int], start: int, stop: int | None) -> Floats:
+def _frames(stem: Path, channels: list[int], start: int, stop: int) -> Floats:
     record = wfdb.read_record(
-        stem, layout="uniform", channels=channels, start=start, stop=stop, resolution=32
+        stem, layout="expanded", channels=channels, start=start, stop=stop, resolution=32
     )
-    return record.signals.values
+    return np.stack(record.signals.values, axis=1, dtype=np.float32)
 
 
 @contextmanager
 def _explained(stem: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, IndexError) as error:
+    except FileNotFoundError as error:
         raise FedEcgError(
-            f"record {stem} is incomplete, truncated or damaged; copy it again ({error})"
+            f"record {stem} is incomplete: there is no {error.filename}; copy it again"
+        ) from error
+    except (OSError, ValueError, IndexError, KeyError, TypeError) as error:
+        # wfdb's own message may quote a line of the header, and with it a name.
+        raise FedEcgError(
+            f"record {stem} is truncated, or its header is damaged; copy it again"
         ) from error

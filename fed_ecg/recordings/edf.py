@@ -1,0 +1,131 @@
+"""EDF, EDF+ and BDF files.
+
+The libraries load a BDF file whole and close up the gaps of an EDF+D file, so we read the data
+records ourselves. The header's patient and recording fields are never decoded.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fed_ecg.errors import FedEcgError
+from fed_ecg.recordings.gaps import Spread
+from fed_ecg.recordings.leads import choose_leads
+from fed_ecg.recordings.recording import Floats, Integers, Recording
+
+BLOCK_BYTES = 2**23
+ANNOTATIONS = ("EDF Annotations", "BDF Annotations")
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    width: int  # bytes a sample
+    discontinuous: bool
+    records: int
+    record_seconds: float
+    labels: list[str]
+    counts: list[int]  # each signal's samples a record
+    gains: list[float]
+    offsets: list[float]
+
+    def blocks(self, signal: int, first: int, last: int) -> Iterator[NDArray[np.uint8]]:
+        """Yield one signal's bytes from a range of records, as (records, bytes)."""
+        size = self.width * sum(self.counts)
+        left = self.width * sum(self.counts[:signal])
+        step = max(1, BLOCK_BYTES // size)
+        for record in range(first, last, step):
+            offset = 256 * (len(self.labels) + 1) + record * size
+            block = np.fromfile(self.path, np.uint8, min(step, last - record) * size, offset=offset)
+            yield block.reshape(-1, size)[:, left : left + self.width * self.counts[signal]].copy()
+
+    def samples(self, signal: int, start: int, stop: int) -> Floats:
+        count = self.counts[signal]
+        parts = [np.empty(0, np.float32)]
+        for block in self.blocks(signal, start // count, -(-stop // count)):
+            padded = np.zeros((block.size // self.width, 4), np.uint8)
+            padded[:, -self.width :] = block.reshape(-1, self.width)
+            digital = padded.view("<i4")[:, 0] >> 8 * (4 - self.width)  # keeps the sign
+            parts.append((digital * self.gains[signal] + self.offsets[signal]).astype(np.float32))
+        return np.concatenate(parts)[start % count :][: stop - start]
+
+
+def read_edf(path: Path, lead: str | None = None) -> Recording:
+    """Open an EDF, EDF+ or BDF file."""
+    file = _open(path)
+    names = ["" if label in ANNOTATIONS else label for label in file.labels]
+    signals = choose_leads(names, lead)
+    count = file.counts[signals[0]]
+    signals = [signal for signal in signals if file.counts[signal] == count]
+    fs = round(count / file.record_seconds, 6)
+
+    def read_rows(start: int, stop: int) -> Floats:
+        return np.stack([file.samples(signal, start, stop) for signal in signals], axis=1)
+
+    shifts = _shifts(file, fs) if file.discontinuous and file.records else np.zeros(1, int)
+    shifts, records = np.unique(shifts, return_index=True)
+    spread = Spread(read_rows, file.records * count, records * count, shifts)
+    return Recording(path.stem, fs, tuple(names[s] for s in signals), spread.length, spread.read)
+
+
+def _open(path: Path) -> _File:
+    with path.open("rb") as stream:
+        header = stream.read(256 * 10_000)
+
+    def column(offset: int, size: int) -> list[str]:
+        starts = range(256 + offset * signals, 256 + (offset + size) * signals, size)
+        return [header[start : start + size].decode("latin-1").strip(" \0") for start in starts]
+
+    try:
+        stated, seconds, signals = (
+            int(header[236:244]),
+            float(header[244:252]),
+            int(header[252:256]),
+        )
+        low, high, digital_low, digital_high = (
+            np.array([float(cell.replace(",", ".")) for cell in column(offset, 8)])
+            for offset in (104, 112, 120, 128)
+        )
+        counts = [int(cell) for cell in column(216, 8)]
+        if min(counts) < 1 or not seconds > 0:
+            raise ValueError("no signal")
+    except ValueError:  # its text could quote a personal field
+        raise FedEcgError(
+            "the file has no valid EDF or BDF header, or holds no signals; export it again"
+        ) from None
+    width = 3 if header.startswith(b"\xff") else 2
+    records = max(0, path.stat().st_size - 256 * (signals + 1)) // (width * sum(counts))
+    if records < stated:  # a recorder that was not stopped properly states -1
+        raise FedEcgError(
+            f"the file is truncated: it holds {records} of {stated} data records; copy it again"
+        )
+    gains = np.where(high != low, high - low, 1) / np.maximum(digital_high - digital_low, 1)
+    return _File(
+        path,
+        width,
+        discontinuous=header[195:197] == b"+D",
+        records=stated if stated > 0 else records,
+        record_seconds=seconds,
+        labels=[label or f"signal {i + 1}" for i, label in enumerate(column(0, 16))],
+        counts=counts,
+        gains=gains.tolist(),
+        offsets=(low - gains * digital_low).tolist(),
+    )
+
+
+def _shifts(file: _File, fs: float) -> Integers:
+    """Return how many samples late each record starts, going by its first annotation."""
+    damaged = FedEcgError("the times of the file's data records are damaged; export it again")
+    try:
+        signal = [label in ANNOTATIONS for label in file.labels].index(True)
+        records = (record for block in file.blocks(signal, 0, file.records) for record in block)
+        onsets = np.fromiter((float(bytes(record).split(b"\x14")[0]) for record in records), float)
+    except ValueError:
+        raise damaged from None
+    late = onsets - onsets[0] - np.arange(file.records) * file.record_seconds
+    if not np.all(np.diff(late) > -file.record_seconds / 2):
+        raise damaged
+    return np.maximum.accumulate(np.rint(late * fs).astype(np.int64))

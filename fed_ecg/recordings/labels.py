@@ -1,0 +1,114 @@
+"""A person's beat labels: WFDB annotations, or a table of times and classes."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fed_ecg.errors import FedEcgError
+from fed_ecg.recordings import tables
+from fed_ecg.recordings.annotations import CLASS_OF_SYMBOL, beats_of, read_annotations
+from fed_ecg.recordings.leads import words
+from fed_ecg.recordings.recording import CLASSES, Beats, Floats
+from fed_ecg.recordings.wfdb_records import record_stem
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+NO_BEAT = {"", *'+~|"x![]()^=@*'}  # WFDB's marks for rhythm, noise and the like
+CLASS_NAMES = (
+    "n normal",
+    "s supraventricular sveb sve sves pac apc",
+    "v ventricular veb ve ves pvc vpc",
+    "f fusion",
+    "q paced unknown unclassified",
+)
+CLASS_OF_NAME = {name: index for index, names in enumerate(CLASS_NAMES) for name in names.split()}
+CLASS_HEADERS = {"class", "label", "symbol", "type", "annotation", "klasse"}
+TIME_HEADERS = {"time", "t", "timestamp", "seconds", "zeit"}
+SAMPLE_HEADERS = {"sample", "samples", "index"}
+
+
+def read_labels(source: str | Path, recording_path: Path, fs: float) -> Beats:
+    """Read labels from a file, or from an annotator such as "atr" beside the recording."""
+    path = Path(source)
+    if not path.is_file():
+        if not re.fullmatch(r"\.?\w+", str(source)):
+            raise FedEcgError(f"there is no label file {path}; check the path")
+        path = Path(f"{record_stem(recording_path)}.{str(source).lstrip('.')}")
+    try:
+        if path.is_file() and (
+            path.suffix.lower() in TABLE_SUFFIXES or b"\0" not in path.read_bytes()
+        ):
+            beats = _read_table(path, fs)
+        else:
+            beats = beats_of(read_annotations(path), fs)
+    except OSError as error:
+        raise FedEcgError(f"cannot read {path}: {error.strerror}") from error
+    if not len(beats):
+        raise FedEcgError(f"{path} labels no beat; give rows of time_s,class such as 12.48,V")
+    return beats
+
+
+def _read_table(path: Path, fs: float) -> Beats:
+    lines = tables.read_lines(path)
+    lines = ["" if line.lstrip().startswith("#") else line for line in lines]
+    separator = tables.find_separator([line for line in lines if re.search(r"\d", line)][-200:])
+    rows = {n: cells for n, line in enumerate(lines, 1) if (cells := tables.split(line, separator))}
+    header_line, time, label, unit = _find_columns(rows, fs)
+    rows = {n: [*cells, *[""] * max(time, label)] for n, cells in rows.items() if n > header_line}
+    if separator == "," and label == time + 1:  # 1,5,N is a time with a decimal comma
+        for cells in rows.values():
+            if cells[time].isdigit() and cells[label].isdigit() and cells[label + 1].isalpha():
+                cells[time : label + 1] = [f"{cells[time]}.{cells[label]}"]
+    table = pd.DataFrame(
+        [(cells[time], cells[label]) for cells in rows.values()], list(rows), ["time", "label"], str
+    )
+    table = table[~table["label"].isin(NO_BEAT)]
+    times, classes = _seconds(table["time"], unit), _classes(table["label"])
+
+    def refuse(wrong: np.ndarray, cause: str) -> None:
+        if wrong.any():
+            raise FedEcgError(f"line {table.index[wrong.argmax()]} of {path} {cause}")
+
+    refuse(~(times >= 0), "has no time; give the seconds from the recording's start, such as 12.48")
+    refuse(np.isnan(classes), f"has an unknown class; use {', '.join(CLASSES)} or a WFDB symbol")
+    times, first, same = np.unique(times, return_index=True, return_inverse=True)
+    refuse(classes != classes[first][same], "gives a second class for the same time; keep one")
+    return Beats(times, classes[first].astype(int))
+
+
+def _find_columns(rows: dict[int, list[str]], fs: float) -> tuple[int, int, int, float]:
+    """Return the header's line, the columns of time and class, and the seconds in a time's unit."""
+    for number, cells in rows.items():
+        names = [set(words(cell)) for cell in cells]
+        label, time, sample = (
+            next((column for column, name in enumerate(names) if name & wanted), None)
+            for wanted in (CLASS_HEADERS, TIME_HEADERS, SAMPLE_HEADERS)
+        )
+        if label is not None and time not in (None, label):
+            return number, time, label, tables.time_unit(cells[time]) or 1
+        if label is not None and sample not in (None, label):
+            return number, sample, label, 1 / fs
+        if len(cells) > 1 and (
+            tables.NUMBER.fullmatch(cells[0]) or tables.CLOCK.fullmatch(cells[0])
+        ):
+            above = next((rows[n][0] for n in reversed(rows) if n < number), "")
+            counts = set(words(above)) & SAMPLE_HEADERS
+            return number - 1, 0, 1, 1 / fs if counts else tables.time_unit(above) or 1
+    return max(rows, default=0), 0, 1, 1
+
+
+def _seconds(cells: pd.Series, unit: float) -> Floats:
+    seconds = tables.numbers(cells.str.removesuffix("s")) * unit
+    is_clock = cells.str.fullmatch(tables.CLOCK).to_numpy(bool)
+    seconds[is_clock] = tables.clock_seconds(cells[is_clock])
+    return seconds
+
+
+def _classes(cells: pd.Series) -> Floats:
+    """Read n and f as our classes N and F, unless the table is plainly in WFDB's symbols."""
+    used = set(cells)
+    in_symbols = used <= set(CLASS_OF_SYMBOL) and bool(used - set("NSVFQnf"))
+    in_symbols = in_symbols and ("n" not in used or bool(used & set("NLR")))
+    by_name, by_symbol = cells.str.lower().map(CLASS_OF_NAME), cells.map(CLASS_OF_SYMBOL)
+    return (by_symbol if in_symbols else by_name.fillna(by_symbol)).to_numpy(float)
