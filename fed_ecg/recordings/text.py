@@ -11,7 +11,7 @@ import pandas as pd
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.gaps import Spread
 from fed_ecg.recordings.limits import MAX_DAYS, check_length, check_rate
-from fed_ecg.recordings.recording import Floats, Recording
+from fed_ecg.recordings.recording import Floats, Integers, Recording
 from fed_ecg.recordings.tables import ENCODING, numbers
 from fed_ecg.recordings.text_columns import lead_columns, time_columns
 from fed_ecg.recordings.text_layout import Layout, find_layout
@@ -69,7 +69,8 @@ def read_text(path: Path, lead: str | None = None, fs: float | None = None) -> R
             end = spool.rows + int(known[-1]) + 1  # empty rows and footers don't count
         spool.append(samples)
 
-    firsts = shifts = np.zeros(1, np.int64)
+    firsts: Integers = np.zeros(1, np.int64)
+    shifts = firsts
     if time and timeline:
         period, firsts, shifts = timeline.fit()
         if time.unit:

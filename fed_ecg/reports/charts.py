@@ -63,7 +63,7 @@ def line_chart(
     marks = []
     for name, spans in (shaded or {}).items():
         legend[name] = SHADE
-        marks += [_box(*x.place(span), y.end, y.start, SHADE, name) for span in spans]
+        marks += [_box(x.place(span), y.place([y.low, y.high]), SHADE, name) for span in spans]
     if reference:
         legend[reference[0]] = "#1c2530"
         level = y.place([reference[1]] * 2)
@@ -93,11 +93,11 @@ def bar_chart(
     bar = min(0.8, len(groups) / 6) / len(series)
     marks = []
     for index, (name, values) in enumerate(zip(series, table, strict=True)):
-        for group in np.flatnonzero(np.isfinite(values)):
+        for group in np.flatnonzero(np.isfinite(values)).tolist():
             left = group + 0.5 + (index - len(series) / 2) * bar
-            top, bottom = sorted(y.place([values[group], 0]))
+            xs, ys = x.place([left, left + bar]), y.place([0, values[group]])
             hint = f"{name}, {groups[group]}: {round(values[group], 2):,g}"
-            marks.append(_box(*x.place([left, left + bar]), top, bottom, legend[name], hint))
+            marks.append(_box(xs, ys, legend[name], hint))
     return _chart(x, y, marks, legend, width, height)
 
 
@@ -133,11 +133,11 @@ def trace(x: ArrayLike, y: ArrayLike, colour: str, width: float, dashes: str = "
     ).format(colour, width * 10, dashes, path)
 
 
-def _box(left: float, right: float, top: float, bottom: float, colour: str, hint: str) -> Markup:
+def _box(xs: Floats, ys: Floats, colour: str, hint: str) -> Markup:
     return Markup(
         '<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}" fill="{}">'
         "<title>{}</title></rect>"
-    ).format(left, top, right - left, bottom - top, colour, hint)
+    ).format(min(xs), min(ys), np.ptp(xs), np.ptp(ys), colour, hint)
 
 
 def _chart(
