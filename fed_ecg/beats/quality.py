@@ -1,8 +1,23 @@
 """Stretches of a recording that cannot be read."""
 
+from collections.abc import Iterable
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
+import numpy as np
+from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
+
+from fed_ecg.beats.cleaning import RATE
+from fed_ecg.recordings.recording import Floats, Integers
+
+FRAME = 8  # cleaned samples; beats and faults are judged a frame (44 ms) at a time
+FRAME_RATE = RATE / FRAME
+SECOND = 23  # frames; odd, so that a window has a centre
+PINNED_SHARE = 0.4  # of a second at the rail; clipped R peaks alone stay readable
+
 Reason = Literal["flat", "missing", "clipped", "noisy"]
+READABLE, NOISY, CLIPPED, FLAT, MISSING = range(5)  # a frame's state, from best to worst
+REASONS: dict[int, Reason] = {NOISY: "noisy", CLIPPED: "clipped", FLAT: "flat", MISSING: "missing"}
 
 
 class Stretch(NamedTuple):
@@ -11,3 +26,52 @@ class Stretch(NamedTuple):
     start: float
     stop: float
     reason: Reason
+
+
+def first_sample(frame: int | Integers, fs: float) -> Integers:
+    """Return the raw sample with which a frame begins."""
+    return np.floor(np.multiply(frame, fs) / FRAME_RATE).astype(np.int64)
+
+
+def lead_states(raw: Floats, fs: float, frames: range) -> Integers:
+    """Return the state (leads, frames) of raw samples that begin with the first of `frames`."""
+    edges = first_sample(np.arange(frames.start, frames.stop), fs)
+    edges = np.minimum(edges - edges[0], len(raw) - 1)
+    low, high = (np.stack([f.reduceat(lead, edges) for lead in raw.T]) for f in (np.fmin, np.fmax))
+    missing = ~np.isfinite(low)
+    states = np.where(missing, MISSING, READABLE).astype(np.int8)
+    constant = (low == high) & ~missing
+    if constant.sum() < PINNED_SHARE * SECOND:
+        return states
+
+    low, high = np.where(missing, np.inf, low), np.where(missing, -np.inf, high)
+    recent = {"size": 4 * SECOND, "origin": SECOND}  # 3 s back, 1 s ahead
+    at_rail = (low == minimum_filter1d(low, **recent)) | (high == maximum_filter1d(high, **recent))
+    pinned = uniform_filter1d(constant & at_rail, SECOND, output=float) > PINNED_SHARE
+    still = minimum_filter1d(low, SECOND) == maximum_filter1d(high, SECOND)
+    flat = maximum_filter1d(still, SECOND)
+    states[pinned & ~missing & (~maximum_filter1d(flat, SECOND))] = CLIPPED
+    states[flat & ~missing] = FLAT
+    return states
+
+
+def stretches_of(states: Integers, first: int, seconds: float) -> list[Stretch]:
+    """Turn the states of the frames from `first` on into stretches that end by `seconds`."""
+    edges = np.flatnonzero(np.diff(states, prepend=-1, append=-1)).tolist()
+    return [
+        Stretch(
+            (first + a) / FRAME_RATE, min((first + b) / FRAME_RATE, seconds), REASONS[states[a]]
+        )
+        for a, b in pairwise(edges)
+        if states[a] != READABLE
+    ]
+
+
+def joined(stretches: Iterable[Stretch]) -> list[Stretch]:
+    """Join ascending stretches that touch and have the same reason."""
+    result: list[Stretch] = []
+    for stretch in stretches:
+        if result and (result[-1].stop, result[-1].reason) == (stretch.start, stretch.reason):
+            stretch = stretch._replace(start=result.pop().start)
+        result.append(stretch)
+    return result

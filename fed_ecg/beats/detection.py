@@ -1,0 +1,122 @@
+"""Find the beats of a recording, and the stretches in which none can be found."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.signal import find_peaks
+
+from fed_ecg.beats.detector import (
+    CONTEXT,
+    MEMORY,
+    Detector,
+    load_detector,
+    local_level,
+    usual_level,
+    views,
+)
+from fed_ecg.beats.quality import (
+    FRAME,
+    FRAME_RATE,
+    NOISY,
+    READABLE,
+    SECOND,
+    Stretch,
+    first_sample,
+    joined,
+    lead_states,
+    stretches_of,
+)
+from fed_ecg.recordings.recording import Floats, Integers, Recording
+
+BLOCK = 13_500  # frames (10 minutes) judged at once
+REFRACTORY = 0.18  # seconds; no two beats lie closer
+LIKELY = 0.5  # the probability from which a beat is reported
+
+
+@dataclass(frozen=True)
+class Found:
+    """Beat times in seconds, ascending, none of them inside an unreadable stretch."""
+
+    times: Floats
+    unreadable: list[Stretch]
+
+
+def find_beats(recording: Recording, cleaned: Floats, detector: Detector | None = None) -> Found:
+    """Find the beats in `cleaned`, which is `clean_recording(recording)`, a block at a time."""
+    finder = Finder(recording.fs, detector)
+    total = ceil(len(cleaned) / FRAME)
+    parts = [Found(np.empty(0), [])]
+    while finder.settled < total:
+        stop = min(finder.settled + BLOCK + CONTEXT, total)
+        raw = recording.read(
+            int(first_sample(finder.raw_from, recording.fs)),
+            min(int(first_sample(stop, recording.fs)) + 1, recording.length),
+        )
+        signal = cleaned[finder.cleaned_from * FRAME : stop * FRAME]
+        parts.append(finder.settle(raw, signal, min(finder.settled + BLOCK, total)))
+    return Found(
+        np.concatenate([part.times for part in parts]),
+        joined(stretch for part in parts for stretch in part.unreadable),
+    )
+
+
+class Finder:
+    """Works through a signal from its start, in long blocks offline and in short steps live."""
+
+    def __init__(self, fs: float, detector: Detector | None = None) -> None:
+        self.fs = fs
+        self.detector = detector or load_detector()
+        self.settled = 0  # frames
+        self._last_beat = -np.inf
+
+    @property
+    def raw_from(self) -> int:
+        """The frame with which the next raw samples must begin."""
+        return max(0, self.settled - CONTEXT)
+
+    @property
+    def cleaned_from(self) -> int:
+        """The frame with which the next cleaned samples must begin."""
+        return max(0, self.raw_from - MEMORY)
+
+    def settle(self, raw: Floats, cleaned: Floats, until: int) -> Found:
+        """Judge the frames up to `until`, from samples that reach as far past it as is known."""
+        first, start = self.raw_from, self.settled
+        seconds = (self.cleaned_from + len(cleaned) / FRAME) / FRAME_RATE
+        frames = range(first, self.cleaned_from + ceil(len(cleaned) / FRAME))
+        beat, states = self._judge(cleaned, lead_states(raw, self.fs, frames))
+
+        # A beat on the border may have fallen just after it last time and just before it now.
+        position = first + _peaks(beat)
+        position = position[(position >= start - 1) & (position < until)].clip(start + 0.01)
+        position = position[states[position.astype(int) - first] == READABLE]
+        times = position / FRAME_RATE
+        times = times[(times >= self._last_beat + REFRACTORY) & (times < seconds)]
+        self.settled, self._last_beat = until, times.max(initial=self._last_beat)
+        return Found(times, stretches_of(states[start - first : until - first], start, seconds))
+
+    def _judge(self, cleaned: Floats, states: Integers) -> tuple[Floats, Integers]:
+        """Return the probability of a beat and the state, for each of the last frames."""
+        count = states.shape[1]
+        leads = np.zeros((cleaned.shape[1], ceil(len(cleaned) / FRAME) * FRAME), np.float32)
+        leads[:, : len(cleaned)] = cleaned.T
+        leads /= np.abs(leads).max(axis=1, keepdims=True).clip(1e-30)  # squares fit in any unit
+        recent = leads[:, -count * FRAME :]
+        recent[np.repeat(states != READABLE, FRAME, axis=1)] = 0
+        local = local_level(leads)
+        x = views(recent, local[:, -count:], usual_level(local)[:, -count:])
+        beat, noise = self.detector(x[None])[0].sigmoid().numpy()
+        best = states.min(axis=0)
+        best[(best == READABLE) & (uniform_filter1d(noise, SECOND) > 0.5)] = NOISY
+        return beat, best
+
+
+def _peaks(probability: Floats) -> Floats:
+    """Return, in frames, the centroids of the peaks that hold enough probability."""
+    padded = np.pad(probability, 2)
+    peaks = find_peaks(padded, height=0.1, distance=round(REFRACTORY * FRAME_RATE) + 1)[0]
+    around = peaks[:, None] + np.arange(-2, 3)
+    mass = padded[around].sum(axis=1)
+    return ((padded[around] * (around - 1.5)).sum(axis=1) / mass)[mass > LIKELY]

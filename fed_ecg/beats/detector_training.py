@@ -1,0 +1,98 @@
+"""Train the beat detector on DS1 and svdb.
+
+python -m fed_ecg.beats.detector_training --data MITDB --svdb DIR --noise DIR --out FILE
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import torch
+import typer
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from fed_ecg.beats.cleaning import RATE, clean_recording
+from fed_ecg.beats.detector import Detector, local_level, save_detector, views
+from fed_ecg.beats.detector_examples import Examples, Patient
+from fed_ecg.recordings.annotations import CLASS_OF_SYMBOL, read_annotations
+from fed_ecg.recordings.recording import Floats, N
+from fed_ecg.recordings.wfdb_records import read_wfdb
+
+DS1 = "101 106 108 109 112 114 115 116 118 119 122 124 201 203 205 207 208 209 215 220 223 230"
+NOISES = ("em", "em", "ma", "bw")  # electrode motion looks most like beats, so it counts twice
+TRAINING_NOISE_SECONDS = 1080  # the rest of each noise recording is kept for testing
+FLUTTER_WAVE = "!"  # found as a beat, so that ventricular flutter never reads as a pause
+BATCH = 24
+
+
+def read_patient(path: Path) -> Patient:
+    """Read and clean an annotated two-lead record."""
+    recording = read_wfdb(path)
+    leads = clean_recording(recording).T
+    marks = read_annotations(path.with_suffix(".atr"))
+    samples = np.rint(marks.sample * RATE / recording.fs).astype(int)
+    is_beat = np.isin(marks.symbol, [*CLASS_OF_SYMBOL, FLUTTER_WAVE])
+    is_normal = np.array([CLASS_OF_SYMBOL.get(symbol) == N for symbol in marks.symbol])
+    usual = np.median(local_level(leads[:, : 1800 * RATE]), axis=1, keepdims=True)
+    return Patient(leads / usual, samples[is_beat], samples[is_beat & ~is_normal])
+
+
+def read_noise(path: Path) -> Floats:
+    """Read and clean the training part of a noise recording."""
+    return clean_recording(read_wfdb(path))[: TRAINING_NOISE_SECONDS * RATE].T
+
+
+def train(examples: Examples, steps: int, seed: int) -> Detector:
+    """Fit a new detector, with Muon for the inner weights and Adam for the rest."""
+    torch.manual_seed(seed)
+    detector = Detector()
+    inner = [weight for weight in detector.parameters() if weight.ndim == 2][:-1]
+    rest = set(detector.parameters()) - set(inner)
+    optimisers = [
+        torch.optim.Muon(inner, lr=0.015, weight_decay=0.02),
+        torch.optim.Adam(rest, lr=0.004),
+    ]
+    schedules = [
+        torch.optim.lr_scheduler.LambdaLR(o, lambda step: min((step + 1) / 50, 1 - step / steps))
+        for o in optimisers
+    ]
+    average = 0.0
+    for step in range(1, steps + 1):
+        drawn = [examples.draw() for _ in range(BATCH)]
+        leads, usual, targets = (
+            np.stack(part, dtype=np.float32) for part in zip(*drawn, strict=True)
+        )
+        with torch.autocast("cpu", torch.bfloat16):
+            logits = detector(views(leads, local_level(leads), usual)).float()
+        losses = binary_cross_entropy_with_logits(logits, torch.tensor(targets), reduction="none")
+        loss = losses[:, 0].mean() + 0.1 * losses[:, 1].mean()
+        detector.zero_grad()
+        loss.backward()
+        for optimiser, schedule in zip(optimisers, schedules, strict=True):
+            optimiser.step()
+            schedule.step()
+        average += loss.item() / 500
+        if step % 500 == 0:
+            print(f"step {step}: loss {average:.4f}", flush=True)
+            average = 0.0
+    return detector
+
+
+def main(
+    data: Annotated[Path, typer.Option(help="The MIT-BIH Arrhythmia Database.")],
+    svdb: Annotated[Path, typer.Option(help="The MIT-BIH Supraventricular Arrhythmia Database.")],
+    noise: Annotated[Path, typer.Option(help="The MIT-BIH Noise Stress Test Database.")],
+    out: Annotated[Path, typer.Option(help="The weights to write.")],
+    hold_out: Annotated[str, typer.Option(help="Records to leave out, separated by commas.")] = "",
+    steps: int = 12_000,
+    seed: int = 0,
+) -> None:
+    """Train the beat detector on DS1 and svdb."""
+    records = [data / name for name in DS1.split()] + sorted(svdb.glob("*.hea"))
+    patients = [read_patient(path) for path in records if path.stem not in hold_out.split(",")]
+    examples = Examples(patients, [read_noise(noise / name) for name in NOISES], seed)
+    save_detector(train(examples, steps, seed), out)
+
+
+if __name__ == "__main__":
+    typer.run(main)
