@@ -51,11 +51,14 @@ def read_labels(source: str | Path, recording_path: Path, fs: float) -> Beats:
 
 def _read_table(path: Path, fs: float) -> Beats:
     lines = tables.read_lines(path)
-    lines = ["" if line.lstrip().startswith("#") else line for line in lines]
     separator = tables.find_separator([line for line in lines if re.search(r"\d", line)][-200:])
     rows = {n: cells for n, line in enumerate(lines, 1) if (cells := tables.split(line, separator))}
     header_line, time, label, unit = _find_columns(rows, fs)
-    rows = {n: [*cells, *[""] * max(time, label)] for n, cells in rows.items() if n > header_line}
+    rows = {
+        number: cells + [""] * max(time, label)
+        for number, cells in rows.items()
+        if number > header_line and not re.match(r"#(\s|$)", cells[0])
+    }
     if separator == "," and label == time + 1:  # 1,5,N is a time with a decimal comma
         for cells in rows.values():
             if cells[time].isdigit() and cells[label].isdigit() and cells[label + 1].isalpha():
@@ -80,7 +83,7 @@ def _read_table(path: Path, fs: float) -> Beats:
 def _find_columns(rows: dict[int, list[str]], fs: float) -> tuple[int, int, int, float]:
     """Return the header's line, the columns of time and class, and the seconds in a time's unit."""
     for number, cells in rows.items():
-        names = [set(words(cell)) for cell in cells]
+        names = [set(words(cell)) for cell in cells if cell != "#"]  # rdann prints "Sample #"
         label, time, sample = (
             next((column for column, name in enumerate(names) if name & wanted), None)
             for wanted in (CLASS_HEADERS, TIME_HEADERS, SAMPLE_HEADERS)

@@ -70,12 +70,12 @@ def time_unit(name: str) -> float | None:
 
 
 def numbers(cells: pd.Series) -> Floats:
-    """Read cells with a decimal point or comma. What is no finite number becomes NaN."""
+    """Read cells with a decimal point or comma. What is no usable number becomes NaN."""
     if not pd.api.types.is_numeric_dtype(cells):
         text = cells.astype(str).str.strip("' \xa0").str.replace(",", ".").str.replace("−", "-")
         cells = pd.to_numeric(text, errors="coerce")
     values = cells.to_numpy(float, na_value=np.nan)
-    return np.where(np.isfinite(values), values, np.nan)
+    return np.where(np.abs(values) < 1e30, values, np.nan)
 
 
 def clock_seconds(cells: pd.Series) -> Floats:
@@ -91,4 +91,4 @@ def iso_seconds(cells: pd.Series) -> Floats:
     """Read ISO 8601 dates with times, as seconds since 1970."""
     text = cells.astype(str).str.strip("' ").str.replace(",", ".")
     dates = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-    return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float)
+    return (dates - pd.Timestamp("1970-01-01", tz="UTC")).dt.total_seconds().to_numpy(float)

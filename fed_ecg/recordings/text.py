@@ -1,12 +1,14 @@
 """Delimited text with one sample a row, as devices and spreadsheets export it."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryFile
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.gaps import Spread
@@ -17,8 +19,8 @@ from fed_ecg.recordings.text_columns import lead_columns, time_columns
 from fed_ecg.recordings.text_layout import Layout, find_layout
 from fed_ecg.recordings.timestamps import Timeline
 
-HEAD_CELLS = 200_000  # the columns are told apart by this much of the file
-BLOCK_CELLS = 500_000
+BLOCK_CHARACTERS = 2**21  # the first block tells the columns apart
+_ODD_NUMBER = r"[-+(]?\d[\d.,;'\s]*[-)]?\s*([mµμu]?V)?"
 
 
 class _Spool:
@@ -26,24 +28,28 @@ class _Spool:
 
     def __init__(self, leads: int) -> None:
         self.rows = 0
-        self._leads = leads
+        self.ends = np.zeros(leads, int)  # of each lead's last sample
         self._file = TemporaryFile()  # noqa: SIM115 - lives as long as the recording
         weakref.finalize(self, self._file.close)
 
     def append(self, samples: Floats) -> None:
         self._file.write(samples.astype(np.float32).tobytes())
+        ends = np.isfinite(samples) * (self.rows + 1 + np.arange(len(samples)))[:, None]
+        self.ends = np.maximum(self.ends, ends.max(axis=0, initial=0))
         self.rows += len(samples)
 
     def read(self, start: int, stop: int) -> Floats:
-        self._file.seek(4 * self._leads * start)
-        samples = np.fromfile(self._file, np.float32, (stop - start) * self._leads)
-        return samples.reshape(-1, self._leads)
+        """Return rows of the leads that are not empty throughout."""
+        leads = len(self.ends)
+        self._file.seek(4 * leads * start)
+        samples = np.fromfile(self._file, np.float32, (stop - start) * leads)
+        return samples.reshape(-1, leads)[:, self.ends > 0]
 
 
 def read_text(path: Path, lead: str | None = None, fs: float | None = None) -> Recording:
     """Read a text export. `fs` applies if neither a time column nor the preamble gives the rate."""
     layout = find_layout(path)
-    head = next(_blocks(path, layout, list(range(len(layout.names))), HEAD_CELLS))
+    head = next(_blocks(path, layout, range(len(layout.names))))
     times = time_columns(head, layout.names)
     leads = lead_columns(head, layout.names, times, lead)
     time = times[0] if times else None
@@ -56,63 +62,83 @@ def read_text(path: Path, lead: str | None = None, fs: float | None = None) -> R
     if (seconds := path.stat().st_size / layout.row_bytes / fs) > 2 * MAX_DAYS * 86_400:
         check_length(seconds)  # don't parse for an hour to find that out
 
-    spool, end = _Spool(len(leads)), 0
+    spool = _Spool(len(leads))
     timeline = Timeline(time.period, time.wrap) if time else None
-    for block in _blocks(path, layout, [*leads, *([time.index] if time else [])], BLOCK_CELLS):
-        samples = np.column_stack([_samples(block[column], layout) for column in leads])
+    for block in _blocks(path, layout, [*leads, *([time.index] if time else [])]):
+        samples = np.column_stack([_samples(block[column]) for column in leads])
         if time and timeline:
             stamps = time.parse(block[time.index])
-            filled = np.isfinite(stamps) | np.isfinite(samples).any(axis=1)
-            samples = samples[filled]
-            timeline.add(stamps[filled])
-        if len(known := np.flatnonzero(np.isfinite(samples).any(axis=1))):
-            end = spool.rows + int(known[-1]) + 1  # empty rows and footers don't count
+            in_packet = block[time.index].isna().to_numpy() & np.isfinite(samples).any(axis=1)
+            kept = np.isfinite(stamps) | in_packet  # not empty rows, remarks or repeated headers
+            samples = samples[kept]
+            timeline.add(stamps[kept])
         spool.append(samples)
 
+    rows = int(spool.ends.max())
     firsts: Integers = np.zeros(1, np.int64)
     shifts = firsts
     if time and timeline:
         period, firsts, shifts = timeline.fit()
         if time.unit:
             fs = _plainest(1 / (period * time.unit), spool.rows)
-    runs = max(1, int(np.searchsorted(firsts, end)))
-    spread = Spread(spool.read, end, firsts[:runs], shifts[:runs])
-    return Recording(path.stem, fs, tuple(leads.values()), spread.length, spread.read)
+        if firsts[-1] == rows - 1 > 0 and shifts[-1] - shifts[-2] > fs:
+            rows -= 1  # a lone last row long after the others is a spreadsheet's totals
+    runs = max(1, int(np.searchsorted(firsts, rows)))
+    spread = Spread(spool.read, rows, firsts[:runs], shifts[:runs])
+    names = tuple(name for name, end in zip(leads.values(), spool.ends, strict=True) if end)
+    return Recording(path.stem, fs, names, spread.length, spread.read)
 
 
-def _blocks(path: Path, layout: Layout, columns: list[int], cells: int) -> Iterator[pd.DataFrame]:
-    width = len(layout.names)
+def _blocks(path: Path, layout: Layout, columns: Iterable[int]) -> Iterator[pd.DataFrame]:
+    """Yield the rows a block at a time, with columns numbered from 0 and lines from 1."""
+    header = layout.separator.join(map(str, range(len(layout.names))))  # pads short rows
+    line = layout.skip + 1
     with path.open(encoding=ENCODING, errors="replace") as file:
         for _ in range(layout.skip):
             file.readline()
-        try:
-            yield from pd.read_csv(
-                file,
-                sep=r"\s+" if layout.separator == " " else layout.separator,
-                decimal=layout.decimal,
-                names=range(width),
-                usecols=columns,
-                index_col=False,
-                skipinitialspace=True,
-                skip_blank_lines=layout.spaced,
-                chunksize=max(1000, cells // width),
-                low_memory=False,
-            )
-        except pd.errors.ParserError as error:
-            raise FedEcgError(f"the table is damaged ({error}); export it again") from error
+        while text := file.read(BLOCK_CHARACTERS) + file.readline(BLOCK_CHARACTERS):
+            try:
+                block = pd.read_csv(
+                    BytesIO(f"{header}\n{text}".encode()),
+                    sep=r"\s+" if layout.separator == " " else layout.separator,
+                    decimal=layout.decimal,
+                    usecols=list(columns),
+                    index_col=False,
+                    skipinitialspace=True,
+                    skip_blank_lines=layout.spaced,
+                    low_memory=False,
+                )
+            except pd.errors.ParserError as error:
+                raise FedEcgError(
+                    f"a row from line {line:,} on has an unclosed quote; export the file again"
+                ) from error
+            yield block.rename(columns=int).set_axis(block.index + line)
+            line += text.count("\n")
 
 
-def _samples(cells: pd.Series, layout: Layout) -> Floats:
+def _samples(cells: pd.Series) -> Floats:
     """Words such as "lead off" are missing samples, but a number that we can't read is an error."""
     values = numbers(cells)
+    wrong = cells.index[_has_thousands_mark(values)]
     if not pd.api.types.is_numeric_dtype(cells):
         unread = cells[np.isnan(values)].dropna().astype(str)
-        if len(unread := unread[unread.str.fullmatch(r"[-+(]?\d[\d.,;'\s)]*([mµμu]?V)?")]):
-            raise FedEcgError(
-                f"line {layout.skip + unread.index[0] + 1:,} holds no plain number;"
-                " save the file without units or thousands separators in its cells"
-            )
+        wrong = wrong.union(unread.index[unread.str.fullmatch(_ODD_NUMBER)])
+    if len(wrong):
+        raise FedEcgError(
+            f"line {wrong[0]:,} holds no plain number;"
+            " save the file without units or thousands separators in its cells"
+        )
     return values
+
+
+def _has_thousands_mark(values: Floats) -> NDArray[np.bool_]:
+    """Find 1,024 or 1.024 among whole numbers that reach up to 999, where it is no fraction."""
+    sizes = np.abs(values)
+    fractional = sizes > np.floor(sizes)
+    largest = np.max(sizes, where=sizes == np.floor(sizes), initial=0)
+    return fractional & (
+        900 <= largest <= 1000 and np.all((sizes[fractional] > 1) & (sizes[fractional] < 100))
+    )
 
 
 def _plainest(fs: float, rows: int) -> float:

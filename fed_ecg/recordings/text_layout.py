@@ -97,7 +97,7 @@ def _names(preamble: list[str], separator: str, width: int) -> list[str]:
             wide = re.split(r"\s{2,}", line.strip())
             cells = wide if len(wide) == width else re.split(r"\s+(?![(\[#\s])", line.strip())
         fits = len(cells) == 1 if width == 1 else len(cells) >= width
-        is_setting = any(re.match(r"[\d.]{3}", cell) for cell in cells)
+        is_setting = any(re.match(r"-\d|[\d.]{3}", cell) for cell in cells)
         if fits and not is_setting:
             headers.append(cells)
     if len(headers) > 1 and len(headers[-2]) == len(headers[-1]):

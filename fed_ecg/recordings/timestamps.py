@@ -32,12 +32,10 @@ def rough_period(times: Floats) -> float:
     period = np.median((times[span:] - times[:-span]) / (rows[span:] - rows[:-span]))
     steps = np.diff(times) / np.diff(rows)
     usual = np.median(steps)
-    if steps.min() > 0.6 * usual > 0:  # even times, in which single lost rows show
-        exact = steps[steps < 1.75 * usual].mean()
-        if exact > 0.8 * period or usual > 10 * np.abs(np.diff(np.unique(steps))).min(
-            initial=usual
-        ):
-            return float(exact)
+    # Where times are even, single lost rows show; not so where a step is one unit of rounding.
+    exponent = np.log10(max(np.diff(times).min(), 1e-99))
+    if steps.min() > 0.6 * usual > 0.3 * period > 0 and abs(exponent - round(exponent)) > 0.01:
+        period = steps[steps < 1.75 * usual].mean()
     return float(period)
 
 
@@ -94,7 +92,8 @@ class Timeline:
         if not period > 0 or np.quantile(np.abs(y - x * period), 0.9) > self._slack / 2 + drift:
             raise FedEcgError(f"the times follow no steady sampling rate; {REMEDY}")
         lags = run_means(times / period - rows)
-        return period, firsts, np.maximum.accumulate(np.rint(lags - lags[0]).astype(np.int64))
+        shifts = np.rint(np.clip(lags - lags[0], 0, 1e15)).astype(np.int64)
+        return period, firsts, np.maximum.accumulate(shifts)
 
 
 def unwrap(times: Floats, wrap: float) -> Floats:

@@ -15,7 +15,7 @@ from fed_ecg.reports.page import render
 CLASS_COLOURS = {"N": "#37506b", "S": "#d97c00", "V": "#c9243f", "F": "#8a4fbf", "Q": "#14897d"}
 PALETTE = ("#1f63b0", "#d97c00", "#14897d", "#c9243f", "#8a4fbf", "#5b6775")
 SHADE = "#c5ccd6"
-LEFT, RIGHT, TOP, BOTTOM = 62, 24, 10, 40  # margins around the plot
+LEFT, RIGHT, TOP, BOTTOM = 62, 32, 10, 40  # margins around the plot
 
 Ticks = Sequence[tuple[float, str]]
 

@@ -12,7 +12,7 @@ from fed_ecg.beats.cleaning import RATE
 from fed_ecg.recordings.recording import CLASSES, Floats, S, V
 from fed_ecg.reports import charts
 from fed_ecg.reports.page import clock, duration, render
-from fed_ecg.reports.strips import describe, longest, main_strips
+from fed_ecg.reports.strips import WHOLE_UP_TO, describe, longest, main_strips
 
 CLASS_NAMES = ("Normal", "Supraventricular", "Ventricular", "Fusion", "Paced or unknown")
 HOUR = 3600
@@ -61,6 +61,7 @@ def recording_report(analysis: Analysis) -> str:
         listed_stretches=sorted(sorted(unreadable, key=lambda s: s.start - s.stop)[:LISTED]),
         lost=lost,
         strips=main_strips(analysis, events, rates),
+        whole_shown=analysis.seconds <= WHOLE_UP_TO,
         describe=describe,
         longest=longest,
         pause_seconds=PAUSE_SECONDS,

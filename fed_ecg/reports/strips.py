@@ -82,9 +82,12 @@ def _strip(
     analysis: Analysis, title: str, start: float, marked: list[tuple[float, float]]
 ) -> Strip:
     stop = start + SECONDS
-    signal = analysis.signal[round(start * RATE) : round(stop * RATE)].astype(float)
-    times = start + np.arange(len(signal)) / RATE
-    lost = [s for s in analysis.unreadable if s.start < stop and s.stop > start]
+    # The strips of a recording that is shown whole share one scale.
+    first, last = (0, WHOLE_UP_TO) if analysis.seconds <= WHOLE_UP_TO else (start, stop)
+    signal = analysis.signal[round(first * RATE) : round(last * RATE)].astype(float)
+    times = first + np.arange(len(signal)) / RATE
+    shown = (times >= start) & (times < stop)
+    lost = [s for s in analysis.unreadable if s.start < last and s.stop > first]
     readable = np.ones(len(signal), bool)
     for stretch in lost:
         inside = (times >= stretch.start) & (times < stretch.stop)
@@ -99,7 +102,8 @@ def _strip(
     for index, name in enumerate(analysis.leads):
         top = LABEL_HEIGHT + index * LEAD_HEIGHT
         scaled = _fit(signal[:, index], readable if readable.any() else ~readable)
-        leads.append((name, top, trace((times - start) * PIXELS, top + scaled, "#14181d", 1.1)))
+        line = trace((times[shown] - start) * PIXELS, top + scaled[shown], "#14181d", 1.1)
+        leads.append((name, top, line))
     beats = analysis.beats.between(start, stop)
     picture = render(
         "strip.html",
@@ -110,7 +114,11 @@ def _strip(
         leads=leads,
         beats=[(place(t), CLASSES[c]) for t, c in zip(beats.times, beats.classes, strict=True)],
         colours=CLASS_COLOURS,
-        lost=[(place(s.start), place(s.stop), s.reason) for s in lost],
+        lost=[
+            (place(s.start), place(s.stop), s.reason)
+            for s in lost
+            if s.start < stop and s.stop > start
+        ],
         marked=[(place(a - 0.15), place(b + 0.15)) for a, b in marked if a < stop and b > start],
     )
     return Strip(title, start, Markup(picture))

@@ -1,0 +1,95 @@
+"""Events, heart rate and burden."""
+
+import pickle
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fed_ecg.analysis.events import Event, EventFinder, find_events
+from fed_ecg.analysis.trends import intervals, momentary_rates, trend
+from fed_ecg.beats.quality import Stretch
+from fed_ecg.recordings.recording import CLASSES, Beats, N, V
+
+
+def rhythm(text):
+    """One character a second: a class, "." for no beat or "_" for an unreadable second."""
+    beats = [(i, CLASSES.index(c)) for i, c in enumerate(text) if c in CLASSES]
+    times, classes = np.array(beats, int).reshape(-1, 2).T
+    lost = [Stretch(m.start() - 0.5, m.end() - 0.5, "missing") for m in re.finditer("_+", text)]
+    return Beats(times.astype(float), classes), lost
+
+
+@pytest.mark.parametrize(
+    ("text", "events"),
+    [
+        ("", []),
+        ("NVNSVNFFFQQQ", []),
+        ("NVVNSS", [("V couplet", 1, 2, 2), ("S couplet", 4, 5, 2)]),
+        ("NVVVVN", [("V run", 1, 4, 4)]),
+        ("NVNVNVNN", [("V bigeminy", 1, 5, 3)]),
+        ("SNNSNNS", [("S trigeminy", 0, 6, 3)]),
+        ("VNVNVV", [("V bigeminy", 0, 4, 3), ("V couplet", 4, 5, 2)]),
+        ("NN..N", [("pause", 1, 4, 0)]),
+        ("NN__N", []),
+        ("N.._..N", []),
+        ("VV_VV", [("V couplet", 0, 1, 2), ("V couplet", 3, 4, 2)]),
+        ("VNV_NV", []),
+    ],
+)
+def test_events(text, events):
+    assert find_events(*rhythm(text)) == events
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(["N", "V", "S", "F", "VN", "VNN", "VV", "SN", ".", "_"])))
+def test_events_agree_with_their_definitions_as_patterns(pieces):
+    text = "".join(pieces)
+    patterns = {
+        "couplet": "(?<!V)VV(?!V)",
+        "run": "VVV+",
+        "bigeminy": "V(NV){2,}",
+        "trigeminy": "V(NNV){2,}",
+    }
+    expected = [
+        Event(f"{c} {kind}", found.start(), found.end() - 1, found[0].count(c))
+        for c in "VS"
+        for kind, pattern in patterns.items()
+        for found in re.finditer(pattern.replace("V", c), text)
+    ]
+    pauses = re.finditer(r"(?<=[A-Z])\.+(?=[A-Z])", text)
+    expected += [Event("pause", found.start() - 1, found.end(), 0) for found in pauses]
+    assert find_events(*rhythm(text)) == sorted(expected, key=lambda event: event.start)
+
+
+def test_a_live_run_shows_while_it_lasts_and_ends_with_the_next_beat():
+    finder = EventFinder()
+    assert [finder.beat(time, V) for time in (0, 0.5, 1)] == [[], [], []]
+    assert (finder.ongoing, finder.heart_rate) == (("V run", 0, 1, 3), 120)
+    assert finder.beat(2, N) == [("V run", 0, 1, 3)]
+    assert finder.unreadable(Stretch(2.5, 9, "noisy")) == []
+    assert finder.beat(3, V) == finder.beat(4, V) == finder.beat(10, N) == finder.finish() == []
+    assert finder.heart_rate is None
+
+
+def test_the_finder_does_not_grow():
+    finder = EventFinder()
+    for second in range(10_000):
+        finder.beat(second, V if second % 2 else N)
+    assert len(pickle.dumps(finder)) < 1000
+
+
+def test_rates_and_burden_leave_out_unreadable_time():
+    beats, lost = rhythm("NNNV" + "__N_" + "____" + "N.N.")
+    periods = trend(beats, lost, 16, 4)
+    np.testing.assert_allclose(periods.heart_rate, [60, np.nan, np.nan, 30])
+    np.testing.assert_allclose(periods.burden[:, V], [25, 0, np.nan, 0])
+    np.testing.assert_allclose(periods.unreadable, [0.5, 3, 3.5, 0])
+    np.testing.assert_allclose(intervals(beats, lost), [np.nan, 1, 1, 1, np.nan, np.nan, 2])
+
+
+def test_a_momentary_rate_needs_eight_readable_intervals():
+    rates = momentary_rates(*rhythm("N" * 9 + "_" + "N." * 9))
+    assert {i: rate for i, rate in enumerate(rates) if rate > 0} == {8: 60, 17: 30}
