@@ -1,1 +1,32 @@
-"""Personalised, federated heartbeat classification."""
+"""Personalised, federated heartbeat classification.
+
+The names below are the Python API. Each is imported on first use, so that `import fed_ecg` is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fed_ecg.errors import FedEcgError as FedEcgError
+    from fed_ecg.federation.simulation.runs import compare as compare
+    from fed_ecg.federation.simulation.runs import pretrain as pretrain
+    from fed_ecg.federation.simulation.runs import run as run
+    from fed_ecg.model.model import load_model as load_model
+    from fed_ecg.model.model import save_model as save_model
+
+_HOMES = {
+    "FedEcgError": "errors",
+    "compare": "federation.simulation.runs",
+    "load_model": "model.model",
+    "pretrain": "federation.simulation.runs",
+    "run": "federation.simulation.runs",
+    "save_model": "model.model",
+}
+__all__ = list(_HOMES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fed_ecg' has no attribute {name!r}")
+        return getattr(import_module(f"fed_ecg.{_HOMES[name]}"), name)

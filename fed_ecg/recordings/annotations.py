@@ -20,7 +20,7 @@ def read_annotations(path: Path) -> wfdb.Annotation:
     if not path.read_bytes().endswith(b"\0\0"):  # wfdb reads a cut file without complaint
         raise FedEcgError(f"{path} is truncated or is no WFDB annotation file; copy it again")
     try:
-        return wfdb.read_annotations(path.with_suffix(""), annotator=path.suffix[1:])
+        return wfdb.read_annotations(path)
     except (ValueError, IndexError) as error:
         raise FedEcgError(f"{path} is no readable WFDB annotation file: {error}") from error
 
@@ -41,4 +41,6 @@ def annotations_of(beats: Beats, fs: float) -> wfdb.Annotation:
 def write_annotations(path: Path, beats: Beats, fs: float) -> None:
     """Write beats as a WFDB annotation file, with sample numbers at `fs`."""
     with replacing(path) as draft:
-        wfdb.write_annotations(draft, annotations_of(beats, fs))
+        plain = draft.with_name("beats.fed")  # wfdb refuses names with spaces or dots
+        wfdb.write_annotations(plain, annotations_of(beats, fs))
+        plain.replace(draft)

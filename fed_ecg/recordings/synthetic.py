@@ -70,12 +70,6 @@ def write_synthetic_patient(record: Path, seed: int, seconds: float) -> None:
     )
 
 
-def write_synthetic_cohort(folder: Path, count: int, seconds: float, first_seed: int) -> None:
-    """Write `count` synthetic patients, named by their seeds."""
-    for seed in range(first_seed, first_seed + count):
-        write_synthetic_patient(folder / f"synthetic-{seed:04}", seed, seconds)
-
-
 def _vary(waves: Floats, rng: np.random.Generator) -> Floats:
     stretch = rng.uniform(0.85, 1.2)
     return waves * [stretch, stretch, 1, 1] * rng.lognormal(0, [0.05, 0.1, 0.3, 0.3], waves.shape)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.errors import FedEcgError
-from fed_ecg.files import replacing, write_text
+from fed_ecg.files import write_text
 from fed_ecg.recordings.annotations import write_annotations
 from fed_ecg.reports.beat_table import is_beat_table, write_beat_table
 from fed_ecg.reports.recording_report import recording_report
@@ -20,10 +20,7 @@ def write_outputs(analysis: Analysis, folder: Path) -> list[Path]:
                 f"{table} is no output of ours and would be overwritten;"
                 " choose another folder with --out"
             )
-        with replacing(annotations) as draft:
-            plain = draft.with_name("beats.fed")  # wfdb refuses a name with a space or a dot
-            write_annotations(plain, analysis.beats, analysis.fs)
-            plain.replace(draft)
+        write_annotations(annotations, analysis.beats, analysis.fs)
         write_beat_table(analysis, table)
         write_text(page, recording_report(analysis))
     except OSError as error:

@@ -1,0 +1,5 @@
+"""Flower's entry point for the client."""
+
+from fed_ecg.federation.simulation.client_app import app
+
+__all__ = ["app"]

@@ -1,0 +1,59 @@
+"""One vector a beat. Features depend on the signal and the beats' times, never on a label."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fed_ecg.beats.cleaning import RATE
+from fed_ecg.beats.rhythm import RHYTHM_SIZE, rhythm_features
+from fed_ecg.beats.series import intervals, mean_around, shifted
+from fed_ecg.beats.shape import LEAD_SIZE, OFFSETS, shape_features
+from fed_ecg.beats.windows import cut, qrs_centres, upright_scale
+from fed_ecg.recordings.recording import Floats, Integers
+
+STRETCH_BEATS = 4000  # a patient's ordinary beat and rate are estimated anew over at most this many
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    rate: int  # of the cleaned signal that it takes
+    size: int
+    describe: Callable[[Floats, Integers], Floats]
+
+    def extract(self, cleaned: Floats, times: Floats) -> Floats:
+        """Return (beats, size) features of the beats at `times` seconds in a cleaned signal."""
+        positions = np.rint(times * self.rate).astype(int)
+        features = np.empty((len(times), self.size), np.float32)
+        count = -(-len(times) // STRETCH_BEATS)
+        for index in range(count):
+            start, stop = index * len(times) // count, (index + 1) * len(times) // count
+            lead_in = min(start, 60)  # beats that give the first ones their context
+            stretch = self.describe(cleaned, positions[start - lead_in : stop + 60])
+            features[start:stop] = stretch[lead_in:][: stop - start]
+        return features
+
+
+def _window(cleaned: Floats, positions: Integers) -> Floats:
+    """The patent's 304: 300 samples of the main lead around the R peak, and 4 RR intervals."""
+    windows = cut(cleaned[:, :1], positions, np.arange(-100, 200))
+    windows *= upright_scale(np.median(windows[..., 70:130], axis=0))
+    before = intervals(positions / 360)
+    overall = np.full_like(before, before.mean())
+    return np.column_stack(
+        [windows[:, 0], before, shifted(before, 1), mean_around(before, 5), overall]
+    )
+
+
+def _relative(cleaned: Floats, positions: Integers) -> Floats:
+    """Shape in two leads, then rhythm, both against the patient's own. An absent lead is all 0."""
+    centres = qrs_centres(cleaned, positions)
+    rhythm, lateness = rhythm_features(centres / RATE)
+    shape = shape_features(cut(cleaned, centres, OFFSETS), lateness).reshape(len(centres), -1)
+    return np.hstack([np.pad(shape, ((0, 0), (0, 2 * LEAD_SIZE - shape.shape[1]))), rhythm])
+
+
+FEATURE_SETS = {
+    "window": FeatureSet(360, 304, _window),
+    "relative": FeatureSet(RATE, 2 * LEAD_SIZE + RHYTHM_SIZE, _relative),
+}

@@ -1,0 +1,28 @@
+"""The `fed-ecg` command. Each subcommand imports what it needs only when it runs."""
+
+import signal
+import sys
+
+import typer
+
+from fed_ecg.cli import simulate
+from fed_ecg.errors import FedEcgError
+from fed_ecg.progress import show_progress
+
+app = typer.Typer(
+    help="Personalised, federated heartbeat classification. Research software, no medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(simulate.commands)
+
+
+def main() -> None:
+    for request in (signal.SIGTERM, signal.SIGHUP):  # unwind as for Ctrl-C, so that children end
+        signal.signal(request, lambda number, _: sys.exit(128 + number))
+    show_progress()
+    try:
+        app()
+    except (FedEcgError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,81 @@
+"""`run`, `compare`, `pretrain` and `flwr`."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import fed_ecg
+
+commands = typer.Typer()
+
+Config = Annotated[
+    str, Option(help="default, patent, demo, public, local, fedavg, pooled, or a TOML file.")
+]
+Seed = Annotated[int | None, Option(min=0, help="Default: the config's.")]
+Data = Annotated[
+    Path | None, Option(help="The MIT-BIH folder. Default: FED_ECG_DATA, or a cached download.")
+]
+Clients = Annotated[
+    Path | None, Option(help="A folder of annotated WFDB records: the patients, in place of DS2.")
+]
+Out = Annotated[Path | None, Option(help="A new or empty folder. Default: one under runs/.")]
+
+
+@commands.command()
+def run(
+    config: Config = "default",
+    data: Data = None,
+    clients: Clients = None,
+    engine: Annotated[Literal["local", "ray"], Option(help="One process, or Ray.")] = "local",
+    seed: Seed = None,
+    out: Out = None,
+) -> None:
+    """Pretrain a public model, federate the patients, and score their beats."""
+    fed_ecg.run(config, data, clients, engine, seed, out)
+
+
+@commands.command()
+def compare(
+    configs: Annotated[
+        list[str] | None,
+        Argument(help="Names or files. Default: the baselines, patent and default."),
+    ] = None,
+    seeds: Annotated[int, Option(min=1, max=100, help="How many seeds, counted from 0.")] = 5,
+    data: Data = None,
+    clients: Clients = None,
+    against: Annotated[
+        str | None, Option(help="The reference. Default: local, or the first.")
+    ] = None,
+    out: Out = None,
+) -> None:
+    """Run several configs with several seeds, and print one table."""
+    from fed_ecg.reports.tables import comparison_table
+
+    print(comparison_table(fed_ecg.compare(configs, range(seeds), data, clients, against, out)))
+
+
+@commands.command()
+def pretrain(
+    out: Annotated[Path, Option(help="The model file to write.")],
+    config: Config = "default",
+    data: Data = None,
+    also: Annotated[
+        list[Path] | None, Option(help="A folder of annotated WFDB records to learn from too.")
+    ] = None,
+    seed: Seed = None,
+) -> None:
+    """Train a public model on DS1, for a server to start from or for `analyze`."""
+    fed_ecg.save_model(fed_ecg.pretrain(config, data, also or (), seed), out)
+    print(f"Wrote {out}")
+
+
+@commands.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def flwr(context: typer.Context) -> None:
+    """Run Flower's own command with no telemetry, no cloud probes and no reinstalling of torch."""
+    from fed_ecg.cache import cache_folder
+    from fed_ecg.federation.environment import private_environment
+
+    os.execvpe("flwr", ["flwr", *context.args], private_environment(cache_folder() / "flower"))

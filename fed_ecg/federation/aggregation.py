@@ -1,0 +1,46 @@
+"""The arithmetic of steps e and f."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fed_ecg.errors import FedEcgError
+from fed_ecg.model.model import Weights
+
+
+def weighted_mean(uploads: Sequence[Weights], beats: Sequence[int]) -> Weights:
+    """Return the mean of the clients' weights, each counted by its number of training beats."""
+    pairs = list(zip(uploads, np.divide(beats, sum(beats)), strict=True))
+    return {
+        name: np.asarray(sum(each[name] * share for each, share in pairs), np.float32)
+        for name in uploads[0]
+    }
+
+
+def server_step(
+    shared: Weights, mean: Weights, previous: Weights, rate: float, momentum: float
+) -> Weights:
+    """Move towards the mean, with heavy-ball momentum. Rate 1 and no momentum give the mean itself."""
+    return {
+        name: mean[name] + (rate - 1) * (mean[name] - now) + momentum * (now - previous[name])
+        for name, now in shared.items()
+    }
+
+
+def relative_difference(before: Weights, after: Weights) -> float:
+    """Return ‖after − before‖ / ‖before‖, over all the weights."""
+    change = sum(np.square(after[name] - x).sum(dtype=float) for name, x in before.items())
+    return float(np.sqrt(change / sum(np.square(x).sum(dtype=float) for x in before.values())))
+
+
+def check_weights(weights: Weights, expected: Weights, sender: str) -> None:
+    """Refuse weights that would spoil the aggregate."""
+    if odd := sorted(weights.keys() ^ expected.keys()):
+        raise FedEcgError(f"{sender} sent the wrong set of tensors: {', '.join(odd)}")
+    for name, array in weights.items():
+        if array.shape != expected[name].shape:
+            raise FedEcgError(
+                f"{sender} sent {name} with shape {array.shape}, not {expected[name].shape}"
+            )
+        if not np.isfinite(array).all():
+            raise FedEcgError(f"{sender} sent NaN or infinity in {name}")

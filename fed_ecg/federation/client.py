@@ -1,0 +1,47 @@
+"""What one terminal does in steps b to g, whatever carries its messages."""
+
+from dataclasses import dataclass
+
+from fed_ecg.config import Config
+from fed_ecg.federation.aggregation import relative_difference
+from fed_ecg.model.examples import Examples, Patient
+from fed_ecg.model.model import Model, Weights
+from fed_ecg.model.stages import personalise, train_in_round
+
+
+@dataclass
+class Client:
+    config: Config
+    patient: Patient  # step c: only its first X minutes carry labels
+    model: Model  # step b: at first a copy of S⁰
+    personalised: bool = False  # whether the head has had its one phase of training
+
+    def take_in(self, aggregate: Weights) -> float:
+        """Step e: replace the base. Return the difference that step f holds against the threshold."""
+        before, self.model = self.model, self.model.with_weights(aggregate)
+        return relative_difference(before.weights, self.model.weights)
+
+    def train(self, round_number: int) -> Weights:
+        """Train for one round, and return the base, which is all that is uploaded."""
+        rounds, seed = self.config.rounds, self.config.seed
+        if self.model.personal.when == "before_rounds" and not self.personalised:
+            self._personalise()
+        else:  # the head is frozen
+            self.model = train_in_round(self.model, *self.examples(), rounds, round_number, seed)
+        return self.model.part(rounds.part)
+
+    def finish(self) -> Model:
+        """Return the model with which step g classifies this patient's beats."""
+        if not self.personalised:
+            self._personalise()
+        return self.model
+
+    def examples(self) -> tuple[Examples, Examples]:
+        """Return the real and the remixed beats that rounds train on."""
+        remixes = self.patient.remixes(self.config.rounds.remixes, self.config.seed, disguise=True)
+        return self.patient.examples, remixes
+
+    def _personalise(self) -> None:
+        """Step d."""
+        self.model = personalise(self.model, self.patient, self.config.seed)
+        self.personalised = True

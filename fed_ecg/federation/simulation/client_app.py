@@ -1,0 +1,94 @@
+"""The ClientApp of a simulation: each message restores a node's Client, uses it and stores it."""
+
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from flwr.app import ConfigRecord, Context, Error, Message, MetricRecord, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.clientapp.typing import ClientAppCallable
+
+from fed_ecg.config import Config
+from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.client import Client
+from fed_ecg.federation.records import pack, unpack
+from fed_ecg.federation.simulation.evaluation import evaluate_patient
+from fed_ecg.model.examples import UNLABELLED, Patient
+from fed_ecg.model.model import Model
+from fed_ecg.recordings.annotated import read_annotated
+
+
+def explain_failures(message: Message, context: Context, handle: ClientAppCallable) -> Message:
+    try:
+        return handle(message, context)
+    except (FedEcgError, OSError) as error:
+        return Message(Error(0, str(error)), reply_to=message)
+
+
+app = ClientApp(mods=[explain_failures])
+
+
+@app.query("size")
+def size(message: Message, context: Context) -> Message:
+    nodes = ConfigRecord({"nodes": context.node_config["num-partitions"]})
+    return Message(RecordDict({"size": nodes}), reply_to=message)
+
+
+@app.query("enrol")
+def enrol(message: Message, context: Context) -> Message:
+    """Step b: keep S⁰, and the name of this node's record."""
+    context.state.update(message.content)
+    return Message(RecordDict(), reply_to=message)
+
+
+@app.train()
+def train(message: Message, context: Context) -> Message:
+    """Steps d to f."""
+    client = _restore(context)
+    report = MetricRecord({"beats": len(client.patient.examples)})
+    if "aggregate" in message.content:
+        report["difference"] = client.take_in(unpack(message.content.array_records["aggregate"]))
+    reply = RecordDict({"report": report})
+    if client.config.rounds.share == "beats":  # the `pooled` baseline
+        reply["real"], reply["remixed"] = (pack(vars(each)) for each in client.examples())
+    else:
+        reply["weights"] = pack(client.train(int(str(message.content["round"]["number"]))))
+    context.state["own"] = pack(client.model.weights)
+    context.state["progress"] = ConfigRecord(
+        {"personalised": client.personalised, "trained_on": client.model.trained_on}
+    )
+    return Message(reply, reply_to=message)
+
+
+@app.evaluate()
+def evaluate(message: Message, context: Context) -> Message:
+    """Step g."""
+    client = _restore(context)
+    if "aggregate" in message.content:
+        client.take_in(unpack(message.content.array_records["aggregate"]))
+        client.model = client.model.also_trained_on("a federation")
+    model = client.finish()
+    public = model.with_weights(unpack(context.state.array_records["public"]))
+    record, out = (Path(str(context.state["assignment"][key])) for key in ("record", "out"))
+    score = evaluate_patient(model, public, client.patient, record, client.config, out)
+    return Message(RecordDict({"score": pack(vars(score))}), reply_to=message)
+
+
+def _restore(context: Context) -> Client:
+    state = context.state
+    progress = state.config_records.get("progress", state.config_records["settings"])
+    config = Config.model_validate_json(str(state["settings"]["config"]))
+    weights = unpack(state.array_records.get("own", state.array_records["public"]))
+    model = Model(weights, config.architecture, config.personal, str(progress["trained_on"]))
+    patient = _patient(context.run_id, str(state["assignment"]["record"]), config)
+    return Client(config, patient, model, bool(progress.get("personalised")))
+
+
+@lru_cache(maxsize=48)
+def _patient(run_id: int, path: str, config: Config) -> Patient:
+    """Step c: read the record, and hide the classes of all beats after minute X."""
+    record = read_annotated(Path(path), config.patients.lead)
+    early = record.beats.times < config.patients.train_minutes * 60
+    beats = replace(record.beats, classes=np.where(early, record.beats.classes, UNLABELLED))
+    return Patient(record.recording, beats, config.architecture.features, use_cache=True)

@@ -1,0 +1,39 @@
+"""Step g at a simulated client: classify the last Y minutes, write the outputs, score them."""
+
+from pathlib import Path
+
+from fed_ecg.config import Config
+from fed_ecg.model.examples import Patient
+from fed_ecg.model.model import Model, save_model
+from fed_ecg.model.training import predict
+from fed_ecg.recordings.annotated import read_annotated
+from fed_ecg.recordings.annotations import write_annotations
+from fed_ecg.recordings.recording import Beats
+from fed_ecg.reports.example_beats import write_example_beats
+from fed_ecg.scoring.calibration import calibration_bins
+from fed_ecg.scoring.ec57 import confusion_matrix
+from fed_ecg.scoring.metrics import Score
+
+
+def evaluate_patient(
+    model: Model, public: Model, patient: Patient, path: Path, config: Config, out: Path
+) -> Score:
+    """Training is over when this reads the test labels, and nothing else reads them."""
+    record = read_annotated(path, config.patients.lead)
+    fs, span = record.recording.fs, record.test_span(config.patients)
+    tested = patient.beats.times >= span.start / fs
+    times, features = patient.beats.times[tested], patient.features[tested]
+    probabilities = predict(model, features)
+    found = Beats(times, probabilities.argmax(axis=1))
+    found_by_public = Beats(times, predict(public, features).argmax(axis=1))
+    truth = record.beats.classes[tested]
+
+    save_model(model, out / "models" / f"{path.name}.safetensors")
+    write_annotations(out / "annotations" / f"{path.name}.fed", found, fs)
+    write_example_beats(out / "examples" / f"{path.name}.json", record.recording, found, truth)
+    return Score(
+        personal=confusion_matrix(record.annotations, found, fs, span),
+        public=confusion_matrix(record.annotations, found_by_public, fs, span),
+        escape_as_s=confusion_matrix(record.annotations, found, fs, span, escape_as_s=True),
+        calibration=calibration_bins(probabilities, truth),
+    )

@@ -1,0 +1,53 @@
+"""The ServerApp and all ClientApps in this process."""
+
+import secrets
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from flwr.app import Context, Message, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.serverapp import Grid
+from flwr.supercore.task_identity import TaskIdentity
+
+from fed_ecg.federation.simulation import client_app, server_app
+from fed_ecg.federation.simulation.plan import Choices
+
+SERVER_NODE = 1
+
+
+class LocalGrid(Grid):
+    """Delivers a message by calling the ClientApp with its node's context."""
+
+    def __init__(self, app: ClientApp, size: int) -> None:
+        self.app, self.run_id = app, secrets.randbits(62)
+        # An internal of Flower 1.42: outside its runtimes, no Message can be made without it.
+        TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = (
+            self.run_id,
+            SERVER_NODE,
+            1,
+        )
+        self.contexts = {
+            node: Context(self.run_id, node, {"num-partitions": size}, RecordDict(), {})
+            for node in range(SERVER_NODE + 1, SERVER_NODE + 1 + size)
+        }
+
+    def get_node_ids(self) -> list[int]:
+        return list(self.contexts)
+
+    def send_and_receive(
+        self, messages: Iterable[Message], *, timeout: float | None = None
+    ) -> list[Message]:
+        return [self.app(each, self.contexts[each.metadata.dst_node_id]) for each in messages]
+
+    def _unused(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError("the local engine only has send_and_receive")
+
+    set_run = create_message = push_messages = pull_messages = _unused
+    run = property(_unused)
+
+
+def run_locally(choices: Choices, nodes: int) -> None:
+    grid = LocalGrid(client_app.app, nodes)
+    server_app.app(
+        grid, Context(grid.run_id, SERVER_NODE, {}, RecordDict(), choices.to_run_config())
+    )

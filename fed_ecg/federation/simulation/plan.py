@@ -1,0 +1,110 @@
+"""From a user's choices to the config, the records and the folder of a run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from fed_ecg.cache import cache_folder, digest
+from fed_ecg.config import Config, Synthetic, load_config
+from fed_ecg.errors import FedEcgError
+from fed_ecg.recordings import synthetic
+from fed_ecg.recordings.annotated import read_annotated
+from fed_ecg.recordings.databases import DS1, DS2, folder_records, mitdb_records
+from fed_ecg.recordings.recording import Recording
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options of `fed-ecg run`, which are also the run-config keys of `flwr run`."""
+
+    config: str | Path = "default"
+    data: Path | None = None
+    clients: Path | None = None
+    seed: int | None = None
+    out: Path | None = None
+
+    @classmethod
+    def from_run_config(cls, values: Mapping[str, Any]) -> Self:
+        paths = (
+            Path(values[key]).expanduser() if values[key] else None
+            for key in ("data", "clients", "out")
+        )
+        data, clients, out = paths
+        return cls(
+            values["config"], data, clients, None if values["seed"] == -1 else values["seed"], out
+        )
+
+    def to_run_config(self) -> dict[str, Any]:
+        paths = {"data": self.data, "clients": self.clients, "out": self.out}
+        return {
+            "config": str(self.config),
+            "seed": -1 if self.seed is None else self.seed,
+            **{key: str(path.resolve()) if path else "" for key, path in paths.items()},
+        }
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    public: list[Path]
+    patients: list[Path]
+    out: Path
+
+    def check_records(self) -> None:
+        """Fail now, not after pretraining, on a record that can't be used."""
+        public = {_opening(read_annotated(path).recording): path for path in self.public}
+        for path in self.patients:
+            record = read_annotated(path, self.config.patients.lead)
+            record.test_span(self.config.patients)
+            if twin := public.get(_opening(record.recording)):
+                raise FedEcgError(
+                    f"patient {path} is the public record {twin.name}, whose labels pretraining sees;"
+                    " give --clients a folder without the DS1 records"
+                )
+
+
+def make_plan(choices: Choices) -> Plan:
+    config = load_config(choices.config, **({} if choices.seed is None else {"seed": choices.seed}))
+    out = unused_folder(choices.out, config.name)
+    clients = folder_records(choices.clients) if choices.clients else None
+    public, patients = cohort(config, choices.data, with_patients=not clients)
+    patients = clients or patients
+    if (config.patients.count or 0) > len(patients):
+        raise FedEcgError(f"patients.count (N) is more than the {len(patients)} records there are")
+    return Plan(config, public, patients[: config.patients.count], out)
+
+
+def cohort(config: Config, data: Path | None, with_patients: bool) -> tuple[list[Path], list[Path]]:
+    """Return the public records and the patients: DS1 and DS2, or synthetic ones."""
+    if config.synthetic:
+        return _synthetic_records(config.synthetic)
+    records = mitdb_records(DS1 + DS2 * with_patients, data)
+    return records[: len(DS1)], records[len(DS1) :]
+
+
+def unused_folder(chosen: Path | None, name: str) -> Path:
+    """Return the folder for new results, which must not hold earlier ones."""
+    folder = (chosen or Path("runs", f"{name}-{datetime.now():%Y%m%d-%H%M%S}")).resolve()
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise FedEcgError(f"{folder} exists and is not empty; choose another --out, or delete it")
+    return folder
+
+
+def _synthetic_records(cohort: Synthetic) -> tuple[list[Path], list[Path]]:
+    folder = (
+        cache_folder() / "synthetic" / digest(Path(synthetic.__file__).read_bytes(), cohort.minutes)
+    )
+    records = [
+        folder / f"synthetic-{seed:04}" for seed in range(cohort.public_records + cohort.patients)
+    ]
+    for seed, record in enumerate(records):
+        if not record.with_suffix(".hea").exists():
+            synthetic.write_synthetic_patient(record, seed, cohort.minutes * 60)
+    return records[: cohort.public_records], records[cohort.public_records :]
+
+
+def _opening(recording: Recording) -> str:
+    """Identify a record by its first samples, whatever its name and the order of its leads."""
+    return digest(recording.read(0, min(recording.length, 2000)).sum(axis=1))

@@ -1,0 +1,92 @@
+"""Running one federation, its pretraining alone, or several federations to compare."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from fed_ecg.config import load_config
+from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.simulation.plan import Choices, cohort, make_plan, unused_folder
+from fed_ecg.files import write_text
+from fed_ecg.model.model import Model
+from fed_ecg.progress import log, quietly
+from fed_ecg.recordings.databases import folder_records
+from fed_ecg.scoring.comparison import compare_runs
+
+ALL_CONFIGS = ("public", "local", "fedavg", "pooled", "patent", "default")
+
+
+def run(
+    config: str | Path = "default",
+    data: str | Path | None = None,
+    clients: str | Path | None = None,
+    engine: Literal["local", "ray"] = "local",
+    seed: int | None = None,
+    out: str | Path | None = None,
+) -> dict[str, Any]:
+    """Run a federation, write its folder, and return what its `metrics.json` holds."""
+    if engine == "ray":
+        from fed_ecg.federation.simulation.ray_engine import run_on_ray as start
+    elif engine == "local":
+        from fed_ecg.federation.simulation.local_engine import run_locally as start
+    else:
+        raise FedEcgError(f"there is no engine {engine!r}; choose local or ray")
+    data, clients, out = (Path(path) if path else None for path in (data, clients, out))
+    plan = make_plan(Choices(config, data, clients, seed, out))
+    with TemporaryDirectory() as folder:  # the engine gets the config as it was resolved here
+        write_text(resolved := Path(folder, "config.toml"), plan.config.to_toml())
+        start(Choices(resolved, data, clients, out=plan.out), len(plan.patients))
+    return json.loads((plan.out / "metrics.json").read_text(encoding="utf-8"))
+
+
+def pretrain(
+    config: str | Path = "default",
+    data: str | Path | None = None,
+    also: Sequence[str | Path] = (),
+    seed: int | None = None,
+) -> Model:
+    """Return a public model trained on DS1 and on each folder of annotated records in `also`."""
+    from fed_ecg.federation.public import public_model
+
+    settings = load_config(config, **({} if seed is None else {"seed": seed}))
+    extra = [record for folder in also for record in folder_records(Path(folder))]
+    public, _ = cohort(settings, Path(data) if data else None, with_patients=False)
+    return public_model(settings, public + extra)
+
+
+def compare(
+    configs: Sequence[str | Path] | None = None,
+    seeds: Sequence[int] = range(5),
+    data: str | Path | None = None,
+    clients: str | Path | None = None,
+    against: str | None = None,
+    out: str | Path | None = None,
+) -> dict[str, Any]:
+    """Run each config with each seed, and return what `comparison.json` holds.
+
+    Differences are from the config named `against`: by default `local`, or else the first.
+    """
+    configs = configs or ALL_CONFIGS
+    loaded = [load_config(config) for config in configs]
+    names = [config.name for config in loaded]
+    against = against or ("local" if "local" in names else names[0])
+    if len(set(names)) < len(names) or not seeds or len(set(seeds)) < len(seeds):
+        raise FedEcgError("give each config and each seed once, and configs different names")
+    if against not in names:
+        raise FedEcgError(f"--against {against} is not one of {', '.join(names)}")
+    if len({config.synthetic for config in loaded}) > 1:
+        raise FedEcgError("these configs have different patients: only some are synthetic")
+    folder = unused_folder(Path(out) if out else None, "compare")
+    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
+    for seed in seeds:
+        for name, config in zip(names, configs, strict=True):
+            with quietly():
+                metrics = run(config, data, clients, seed=seed, out=folder / f"{name}-seed{seed}")
+            runs[name].append(metrics)
+            log.info(f"{name}, seed {seed}: {metrics['errors']:,} errors in {metrics['seconds']} s")
+    comparison = {"format_version": 1, "seeds": list(seeds), **compare_runs(runs, against)}
+    write_text(folder / "comparison.json", json.dumps(comparison, indent=1))
+    log.info(f"The runs are in {folder}")
+    return comparison

@@ -1,0 +1,101 @@
+"""The ServerApp of a simulation: plan the run, let the strategy federate, write the results."""
+
+import json
+import time
+from typing import Any, cast
+
+from flwr.app import ConfigRecord, Context, Message, RecordDict
+from flwr.serverapp import Grid, ServerApp
+
+from fed_ecg.cache import trim_cache
+from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.simulation.plan import Choices, Plan, make_plan
+from fed_ecg.federation.strategy import Member, PersonalisedStrategy
+from fed_ecg.files import write_text
+from fed_ecg.model.model import save_model
+from fed_ecg.progress import FLOWER_PREFIX, log, show_progress
+from fed_ecg.reports.run_report import write_run_report
+from fed_ecg.reports.tables import run_table
+from fed_ecg.scoring.metrics import cohort_figures
+
+METRICS_VERSION = 1
+NODE_DEADLINE_SECONDS = 300
+
+app = ServerApp()
+
+
+@app.main()
+def main(grid: Grid, context: Context) -> None:
+    show_progress(FLOWER_PREFIX)
+    started = time.monotonic()
+    plan = make_plan(Choices.from_run_config(context.run_config))
+    plan.check_records()
+    trim_cache()
+    strategy = PersonalisedStrategy(plan.config, plan.public)
+    strategy.start(grid, _members(grid, plan))
+    metrics = _metrics(strategy, plan) | {"seconds": round(time.monotonic() - started, 1)}
+    _write_results(strategy, plan, metrics)
+    log.info(f"\n{run_table(metrics)}\nThe results are in {plan.out}; open report.html")
+
+
+def _members(grid: Grid, plan: Plan) -> dict[int, Member]:
+    """Wait for the nodes, and give each a patient."""
+    question = Message(RecordDict(), _nodes(grid, 1)[0], "query.size")
+    answers = list(grid.send_and_receive([question], timeout=NODE_DEADLINE_SECONDS))
+    if not answers or answers[0].has_error():
+        reason = answers[0].error.reason if answers else "no answer"
+        raise FedEcgError(f"the simulation's clients did not start: {reason}")
+    nodes = _nodes(grid, cast(int, answers[0].content["size"]["nodes"]))
+    if len(nodes) < len(plan.patients):
+        log.warning(
+            f"This run has {len(nodes)} nodes, so it federates {len(nodes)} of the"
+            f" {len(plan.patients)} patients. For all of them, run:\n  flwr run . --stream"
+            f' --federation-config "num-supernodes={len(plan.patients)} client-resources-num-cpus=1"'
+        )
+    try:
+        (plan.out / "annotations").mkdir(parents=True)  # claims the folder
+    except FileExistsError:
+        raise FedEcgError(f"another run is using {plan.out}; choose another --out") from None
+    return {
+        node: Member(record.name, ConfigRecord({"record": str(record), "out": str(plan.out)}))
+        for node, record in zip(nodes, plan.patients, strict=False)
+    }
+
+
+def _nodes(grid: Grid, count: int) -> list[int]:
+    deadline = time.monotonic() + NODE_DEADLINE_SECONDS
+    while len(nodes := sorted(grid.get_node_ids())) < count:
+        if time.monotonic() > deadline:
+            raise FedEcgError(f"only {len(nodes)} of the simulation's {count} nodes came up")
+        time.sleep(0.05)
+    return nodes
+
+
+def _metrics(strategy: PersonalisedStrategy, plan: Plan) -> dict[str, Any]:
+    return {
+        "format_version": METRICS_VERSION,
+        "config": plan.config.name,
+        "seed": plan.config.seed,
+        "synthetic": plan.config.synthetic is not None,
+        "patients_left_out": [record.name for record in plan.patients[len(strategy.members) :]],
+        "stopped_by": ("threshold" if strategy.converged else "cap") if strategy.history else None,
+        "ending": strategy.ending(),
+        "threshold": plan.config.rounds.threshold,
+        "bytes": strategy.bytes,
+        **cohort_figures(strategy.scores),
+        "rounds": strategy.history,
+    }
+
+
+def _write_results(strategy: PersonalisedStrategy, plan: Plan, metrics: dict[str, Any]) -> None:
+    shared = strategy.public.with_weights(strategy.shared)
+    if strategy.history:
+        shared = shared.also_trained_on(f"a federation of {len(strategy.members)} patients")
+    save_model(strategy.public, plan.out / "models" / "public.safetensors")
+    save_model(shared, plan.out / "models" / "shared.safetensors")
+    patients = plan.config.patients.model_copy(update={"count": len(strategy.members)})
+    write_text(
+        plan.out / "config.toml", plan.config.model_copy(update={"patients": patients}).to_toml()
+    )
+    write_run_report(metrics, plan.out)
+    write_text(plan.out / "metrics.json", json.dumps(metrics, indent=1))  # last: it marks success

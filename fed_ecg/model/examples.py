@@ -1,0 +1,93 @@
+"""A patient's beats, and the training examples that they give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from fed_ecg.beats.cleaning import clean_recording
+from fed_ecg.beats.features import FEATURE_SETS
+from fed_ecg.beats.remix import remix
+from fed_ecg.cache import Arrays, cached, digest
+from fed_ecg.recordings.recording import Beats, Floats, Integers, Recording
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Examples:
+    features: Floats
+    classes: Integers
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return type(self)(self.features[rows], self.classes[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        features, classes = zip(*((part.features, part.classes) for part in parts), strict=True)
+        return cls(np.concatenate(features), np.concatenate(classes))
+
+
+@dataclass(frozen=True)
+class Patient:
+    """A recording with all its beats. Those whose class training may not see are UNLABELLED."""
+
+    recording: Recording
+    beats: Beats
+    feature_set: str
+    use_cache: bool = False
+
+    @cached_property
+    def cleaned(self) -> Floats:
+        return clean_recording(self.recording, FEATURE_SETS[self.feature_set].rate)
+
+    @cached_property
+    def features(self) -> Floats:
+        """The features of every beat."""
+
+        def compute() -> Arrays:
+            return {"all": FEATURE_SETS[self.feature_set].extract(self.cleaned, self.beats.times)}
+
+        return (cached(compute, "features", self.fingerprint) if self.use_cache else compute())[
+            "all"
+        ]
+
+    @cached_property
+    def examples(self) -> Examples:
+        """The labelled beats."""
+        return Examples(self.features, self.beats.classes)[self.beats.classes != UNLABELLED]
+
+    def remixes(self, count: int, seed: int, disguise: bool) -> Examples:
+        """Return the beats of `count` synthetic variations of the labelled part of the recording."""
+        if not count:
+            return self.examples[np.arange(0)]
+
+        def compute() -> Arrays:
+            labelled = self.beats.times[self.beats.classes != UNLABELLED]
+            beats = self.beats.between(labelled[0], labelled[-1] + 1e-3)
+            rng = np.random.default_rng([seed, len(beats), int(1000 * labelled[-1])])
+            parts = []
+            for _ in range(count):
+                signal, new = remix(self.cleaned, beats, rng, disguise)
+                features = FEATURE_SETS[self.feature_set].extract(signal, new.times)
+                parts.append(Examples(features, new.classes)[new.classes != UNLABELLED])
+            return vars(Examples.joined(parts))
+
+        if not self.use_cache:
+            return Examples(**compute())
+        return Examples(
+            **cached(compute, self.fingerprint, self.beats.classes, count, seed, disguise)
+        )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that the features depend on."""
+        recording, block = self.recording, 2**20
+        starts = range(0, recording.length, block)
+        blocks = (digest(recording.read(i, min(i + block, recording.length))) for i in starts)
+        return digest(self.feature_set, recording.fs, self.beats.times, *blocks)

@@ -1,0 +1,53 @@
+"""The three ways in which a model learns: in public, in a round, and from one patient."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fed_ecg.cache import Arrays, cached
+from fed_ecg.config import Config, Rounds
+from fed_ecg.errors import FedEcgError
+from fed_ecg.model.examples import Examples, Patient
+from fed_ecg.model.model import Model
+from fed_ecg.model.training import initial_weights, train
+
+
+def pretrain(patients: Sequence[Patient], config: Config, data: str) -> Model:
+    """Step a: train the public model S⁰ on fully labelled patients, whom `data` describes."""
+    schedule, seed = config.pretraining, config.seed
+    model = Model(
+        initial_weights(config.architecture, seed), config.architecture, config.personal, data
+    )
+
+    def compute() -> Arrays:
+        rng = np.random.default_rng(seed)
+        real = Examples.joined([patient.examples for patient in patients])
+        if (schedule.beats or 0) > len(real):
+            raise FedEcgError(f"pretraining.beats is more than the {len(real):,} public beats")
+        real = real[rng.permutation(len(real))[: schedule.beats]]
+        remixed = Examples.joined(
+            [p.remixes(schedule.remixes, seed, disguise=True) for p in patients]
+        )
+        return train(model, real, remixed, schedule, rng).weights
+
+    contents = [part for p in patients for part in (p.fingerprint, p.beats.classes)]
+    return model.with_weights(cached(compute, config.architecture, schedule, seed, *contents))
+
+
+def personalise(model: Model, patient: Patient, seed: int = 0) -> Model:
+    """Step d: fit the whole model, head included, to one patient's labelled beats."""
+    schedule = model.personal
+    if not schedule.trains or not len(patient.examples):
+        return model
+    remixed = patient.remixes(schedule.remixes, seed, disguise=False)
+    model = train(model, patient.examples, remixed, schedule, np.random.default_rng(seed))
+    return model.also_trained_on(f"{len(patient.examples):,} labelled beats of one patient")
+
+
+def train_in_round(
+    model: Model, real: Examples, remixed: Examples, rounds: Rounds, number: int, seed: int
+) -> Model:
+    """Between aggregations: train the shared weights, in smaller steps each round."""
+    rate = rounds.learning_rate * rounds.decay ** (number - 1)
+    schedule = rounds.model_copy(update={"learning_rate": rate})
+    return train(model, real, remixed, schedule, np.random.default_rng([seed, number]), rounds.part)

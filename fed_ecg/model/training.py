@@ -1,0 +1,153 @@
+"""The one training loop, and prediction."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from fed_ecg.beats.features import FEATURE_SETS
+from fed_ecg.config import Architecture, Schedule
+from fed_ecg.errors import FedEcgError
+from fed_ecg.model.examples import Examples
+from fed_ecg.model.model import Model, Weights
+from fed_ecg.model.networks import NETWORKS, Network
+from fed_ecg.recordings.recording import Floats, Integers
+
+Optimiser = Callable[[list[Tensor], float], None]  # takes the gradients and the step size
+
+
+def focal_loss(logits: Tensor, classes: Tensor, gamma: float) -> Tensor:
+    """Return the mean of -(1 - p)^γ log p, where p is the probability of the true class."""
+    surprise = torch.nn.functional.cross_entropy(logits, classes, reduction="none")
+    if gamma:  # the floor keeps the slope finite at p = 1 when γ < 1
+        surprise = surprise * (-torch.expm1(-surprise)).clamp_min(1e-12) ** gamma
+    return surprise.mean()
+
+
+def initial_weights(architecture: Architecture, seed: int) -> Weights:
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        return _weights(_blank_network(architecture))
+
+
+def train(
+    model: Model,
+    real: Examples,
+    remixed: Examples,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    part: str = "",
+) -> Model:
+    """Return a trained copy of the model. Only weights whose name starts with `part` change."""
+    network = _network(model)
+    for name, parameter in network.named_parameters():
+        parameter.requires_grad_(name.startswith(part))
+    parameters: list[Tensor] = [each for each in network.parameters() if each.requires_grad]
+    optimise = {"adam": _adam, "sgd": _sgd}[schedule.optimiser](parameters, schedule.weight_decay)
+    examples = Examples.joined([real, remixed])
+    features, classes = torch.from_numpy(examples.features), torch.from_numpy(examples.classes)
+    batches = torch.from_numpy(_batches(len(real), len(remixed), schedule, rng))
+
+    with _one_thread():
+        for step, batch in enumerate(batches):
+            logits = network(features.index_select(0, batch))
+            gradients = torch.autograd.grad(
+                focal_loss(logits, classes[batch], schedule.gamma), parameters
+            )
+            progress = (step + 0.5) / len(batches)
+            envelope = min(10 * progress, 1, 1.5 * (1 - progress)) if schedule.anneal else 1
+            with torch.no_grad():
+                optimise(list(gradients), schedule.learning_rate * envelope)
+
+    weights = _weights(network)
+    if not all(np.isfinite(array).all() for array in weights.values()):
+        raise FedEcgError("training diverged to NaN; lower the learning_rate")
+    return model.with_weights(weights)
+
+
+def predict(model: Model, features: Floats) -> Floats:
+    """Return each beat's probability of each class."""
+    network = _network(model)
+    with _one_thread(), torch.inference_mode():
+        blocks = torch.from_numpy(features).split(1024)
+        return torch.cat([network(block).softmax(dim=1) for block in blocks]).numpy()
+
+
+def _batches(real: int, remixed: int, schedule: Schedule, rng: np.random.Generator) -> Integers:
+    """Return (steps, batch size) rows of the real examples followed by the remixed ones."""
+    from_remixed = int(schedule.batch_size * schedule.remix_share) if remixed else 0
+    from_real = min(real, schedule.batch_size - from_remixed)
+    steps = max(schedule.steps, math.ceil(schedule.epochs * real / from_real))
+
+    def passes(count: int, width: int) -> Integers:
+        shuffles = [rng.permutation(count) for _ in range(steps * width // max(count, 1) + 1)]
+        return np.concatenate(shuffles)[: steps * width].reshape(steps, width)
+
+    return np.hstack([passes(real, from_real), real + passes(remixed, from_remixed)])
+
+
+def _adam(parameters: list[Tensor], weight_decay: float) -> Optimiser:
+    """torch's fused Adam. Its optimiser class would spend a second on importing the compiler."""
+    means, squares = ([torch.zeros_like(each) for each in parameters] for _ in range(2))
+    counts = [torch.zeros(()) for _ in parameters]
+    return lambda gradients, rate: adam(
+        *(parameters, gradients, means, squares, [], counts),
+        lr=rate,
+        beta1=0.9,
+        beta2=0.999,
+        eps=1e-8,
+        weight_decay=weight_decay,
+        decoupled_weight_decay=True,
+        amsgrad=False,
+        maximize=False,
+        fused=True,
+    )
+
+
+def _sgd(parameters: list[Tensor], weight_decay: float) -> Optimiser:
+    """Momentum on gradients clipped to length 1. Unlike Adam, it rests where the model is right."""
+    velocities = [torch.zeros_like(each) for each in parameters]
+
+    def step(gradients: list[Tensor], rate: float) -> None:
+        scale = 1 / max(1, float(torch.nn.utils.get_total_norm(gradients, foreach=True)))
+        for parameter, velocity, gradient in zip(parameters, velocities, gradients, strict=True):
+            velocity.mul_(0.9).add_(gradient, alpha=scale)
+            parameter.mul_(1 - rate * weight_decay).sub_(velocity, alpha=rate)
+
+    return step
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sum in one order on every engine, and skip the slow arithmetic on numbers next to zero."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
+def _blank_network(architecture: Architecture) -> Network:
+    return NETWORKS[architecture.network](FEATURE_SETS[architecture.features].size)
+
+
+def _network(model: Model) -> Network:
+    network = _blank_network(model.architecture)
+    try:
+        network.load_state_dict({name: torch.tensor(x) for name, x in model.weights.items()})
+    except RuntimeError as error:
+        raise FedEcgError(
+            "the model's weights don't fit its network; its file is damaged"
+        ) from error
+    return network
+
+
+def _weights(network: Network) -> Weights:
+    return {name: tensor.numpy() for name, tensor in network.state_dict().items()}

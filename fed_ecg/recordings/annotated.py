@@ -1,0 +1,56 @@
+"""A WFDB record with its reference annotations, split into a training and a test part."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import wfdb
+
+from fed_ecg.config import Patients
+from fed_ecg.errors import FedEcgError
+from fed_ecg.recordings.annotations import beats_of, read_annotations
+from fed_ecg.recordings.recording import Beats, Recording
+from fed_ecg.recordings.wfdb_records import read_wfdb
+
+
+@dataclass(frozen=True)
+class AnnotatedRecord:
+    recording: Recording
+    annotations: wfdb.Annotation
+    beats: Beats
+
+    def test_span(self, settings: Patients) -> range:
+        """Return the samples of the last Y minutes, having checked that the record suits X and Y."""
+        name, fs, length = self.recording.name, self.recording.fs, self.recording.length
+        lasts = f"record {name} lasts {length / fs / 60:.1f} minutes"
+        start = training_end = round(settings.train_minutes * 60 * fs)
+        if training_end >= length:
+            raise FedEcgError(
+                f"{lasts}, no more than train_minutes (X) = {settings.train_minutes:g}"
+            )
+        if settings.test_from_minute is not None:
+            start = round(settings.test_from_minute * 60 * fs)
+        if settings.test_minutes is not None:
+            start = length - round(settings.test_minutes * 60 * fs)
+        if start < training_end:
+            raise FedEcgError(
+                f"{lasts}, so its first train_minutes (X) = {settings.train_minutes:g} and its last"
+                f" test_minutes (Y) = {settings.test_minutes:g} overlap; lower one of them"
+            )
+        for part, first, last in (("training", 0, training_end), ("test", start, length)):
+            if last and not len(self.beats.between(first / fs, last / fs)):
+                raise FedEcgError(f"{lasts} and has no annotated beat in its {part} minutes")
+        return range(start, length)
+
+
+def read_annotated(record: Path, lead: str | None = None) -> AnnotatedRecord:
+    """Open a WFDB record and its `.atr` file."""
+    recording = read_wfdb(record, lead)
+    annotations = read_annotations(record.with_name(f"{record.name}.atr"))
+    beats = beats_of(annotations, recording.fs)
+    if not len(beats):
+        raise FedEcgError(f"record {record} is not annotated: its .atr file marks no beat")
+    if beats.times[-1] > recording.seconds + 1:
+        raise FedEcgError(
+            f"record {record} is truncated: its annotations go on after its signal ends"
+        )
+    return AnnotatedRecord(recording, annotations, beats)

@@ -1,0 +1,62 @@
+"""The page that describes a federated run."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from fed_ecg.files import write_text
+from fed_ecg.recordings.recording import CLASSES
+from fed_ecg.reports.charts import CLASS_COLOURS, bar_chart, line_chart, overlay
+from fed_ecg.reports.page import render
+from fed_ecg.reports.tables import SYNTHETIC, percent
+
+MOST_PATIENTS = 60  # in the chart and the example beats; the table has all
+
+
+def write_run_report(metrics: dict[str, Any], folder: Path) -> None:
+    """Write `report.html` from the metrics and the example beats that the clients left."""
+    patients = dict(list(metrics["patients"].items())[:MOST_PATIENTS])
+    errors = {
+        "public": [patient["public"]["errors"] for patient in patients.values()],
+        "personal": [patient["errors"] for patient in patients.values()],
+    }
+    page = render(
+        "run.html",
+        run=metrics,
+        percent=percent,
+        synthetic=SYNTHETIC,
+        errors=bar_chart(list(patients), errors, "Record", "Errors", colours={"public": "#aab4c0"}),
+        convergence=_convergence(metrics),
+        examples=_examples([folder / "examples" / f"{name}.json" for name in patients]),
+    )
+    write_text(folder / "report.html", page)
+
+
+def _convergence(metrics: dict[str, Any]) -> Markup | None:
+    rounds = {
+        r["round"]: list(r["differences"].values()) for r in metrics["rounds"] if r["differences"]
+    }
+    if not rounds:
+        return None
+    series = {
+        name: (list(rounds), [pick(values) or np.nan for values in rounds.values()])
+        for name, pick in (("largest", np.max), ("median", np.median), ("smallest", np.min))
+    }
+    threshold = ("threshold", metrics["threshold"])
+    return line_chart(series, "Round", "Relative difference", log_y=True, reference=threshold)
+
+
+def _examples(paths: list[Path]) -> dict[str, Markup]:
+    waves: dict[str, list[list[int]]] = defaultdict(list)
+    for path in paths:
+        for pair, beats in json.loads(path.read_text(encoding="utf-8")).items():
+            waves[pair] += beats
+    pairs = sorted(waves, key=lambda pair: (pair[0] != pair[1], *map(CLASSES.index, pair)))
+    return {
+        pair: overlay(np.array(waves[pair][:: len(waves[pair]) // 16 + 1]), CLASS_COLOURS[pair[0]])
+        for pair in pairs
+    }

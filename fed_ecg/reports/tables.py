@@ -1,0 +1,73 @@
+"""Results as Markdown tables, which read as well in a terminal as in a document."""
+
+from collections.abc import Sequence
+from typing import Any
+
+SYNTHETIC = "SYNTHETIC data: these figures say nothing about real ECG."
+
+
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1f}"
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Lay out cells, the first column to the left and the others to the right."""
+    cells = [[str(cell).replace("|", "\\|") for cell in row] for row in (header, *rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in cells)
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def run_table(metrics: dict[str, Any]) -> str:
+    """Summarise one run: the public model against the personal ones."""
+    header = ["Model", "Errors", *(f"{c} {rate}" for c in "SVF" for rate in ("Se", "+P", "F1"))]
+    rows = [
+        [name, f"{figures['errors']:,}", *(percent(x) for c in "SVF" for x in figures[c].values())]
+        for name, figures in (("public", metrics["public"]), ("personal", metrics))
+    ]
+    rest = metrics["S_without_largest"]
+    lines = [
+        f"{metrics['config']}, seed {metrics['seed']}: {metrics['beats']:,} beats"
+        f" of {len(metrics['patients'])} patients",
+        table(header, rows),
+        f"S F1 without record {rest['record']}: {percent(rest['f1'])}."
+        f" Calibration error: {metrics['calibration_error']:.2f} %.",
+    ]
+    return "\n".join(lines + [SYNTHETIC] * metrics["synthetic"])
+
+
+def comparison_table(comparison: dict[str, Any]) -> str:
+    """Summarise several configs: means over seeds, and changes with their 95 % intervals."""
+
+    def change(estimate: dict[str, Any], digits: int) -> str:
+        values = estimate["change"], *estimate["interval"]
+        return (
+            "{} ({} to {})".format(*(f"{x:+,.{digits}f}" for x in values)) if any(values) else "-"
+        )
+
+    header = ["Config", "Errors", "Change", "S F1", "Change", "S F1, rest", "V F1", "F F1", "ECE"]
+    rows = [
+        [
+            name,
+            *(f"{row['errors']['mean']:,.0f}", change(row["errors"], 0)),
+            *(percent(row["S"]["mean"]), change(row["S"], 1), percent(row["S_without_largest"])),
+            *(
+                percent(row["V"]["mean"]),
+                percent(row["F"]["mean"]),
+                f"{row['calibration_error']:.2f}",
+            ),
+            "{change:+,.0f} ({record})".format(**row["worst_patient"])
+            * (name != comparison["against"]),
+        ]
+        for name, row in comparison["configs"].items()
+    ]
+    legend = (
+        f"Means of {len(comparison['seeds'])} seeds. Changes are from `{comparison['against']}`, with"
+        f" 95 % intervals from a paired bootstrap over the {comparison['patients']} patients.\n"
+        '"S F1, rest" leaves out the patient with the most S beats. ECE: calibration error, %.'
+    )
+    return "\n".join(
+        [table([*header, "Worst patient"], rows), "", legend]
+        + [SYNTHETIC] * comparison["synthetic"]
+    )

@@ -1,0 +1,5 @@
+"""Flower's entry point for the server."""
+
+from fed_ecg.federation.simulation.server_app import app
+
+__all__ = ["app"]
