@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fed_ecg.analysis.analyze import analyze as analyze
+    from fed_ecg.analysis.result import Analysis as Analysis
     from fed_ecg.errors import FedEcgError as FedEcgError
     from fed_ecg.federation.simulation.runs import compare as compare
     from fed_ecg.federation.simulation.runs import pretrain as pretrain
@@ -15,7 +17,9 @@ if TYPE_CHECKING:
     from fed_ecg.model.model import save_model as save_model
 
 _HOMES = {
+    "Analysis": "analysis.result",
     "FedEcgError": "errors",
+    "analyze": "analysis.analyze",
     "compare": "federation.simulation.runs",
     "load_model": "model.model",
     "pretrain": "federation.simulation.runs",

@@ -2,10 +2,46 @@
 
 import numpy as np
 
-from fed_ecg.model.examples import UNLABELLED
-from fed_ecg.recordings.recording import Beats, Floats
+from fed_ecg.beats.cleaning import clean_recording
+from fed_ecg.beats.detection import find_beats
+from fed_ecg.errors import FedEcgError
+from fed_ecg.model.examples import UNLABELLED, Patient
+from fed_ecg.recordings.limits import check_long_enough
+from fed_ecg.recordings.recording import Beats, Floats, N, Q, Recording
 
 SAME_BEAT = 0.15  # seconds within which a label and a detection are one beat, as in EC57
+SLOWEST = 1.7  # seconds; labels that are usually further apart skip beats
+HOLE = 10  # seconds without a label that are no longer a pause
+
+
+def labelled_patient(
+    recording: Recording,
+    labels: Beats,
+    minutes: float | None,
+    feature_set: str,
+    sparse: bool = False,
+) -> Patient:
+    """Return the patient whose beats have the classes of the first `minutes` (None: of all).
+
+    Labels that mark every beat, as a reference `.atr` does, give the beats' positions alone.
+    Otherwise, and always if `sparse`, detected beats fill in as UNLABELLED.
+    """
+    check_long_enough(recording.seconds)
+    if len(labels) and labels.times[-1] > recording.seconds + 1:
+        raise FedEcgError(
+            f"the labels go on to {labels.times[-1]:g} s, but {recording.name} ends at"
+            f" {recording.seconds:g} s; give this recording's labels, in seconds from its start"
+        )
+    known = labels.times < (np.inf if minutes is None else 60 * minutes)
+    if not known.any():
+        remedy = "raise --minutes" if len(labels) else "label some"
+        within = "" if minutes is None else f" in its first {minutes:g} minutes"
+        raise FedEcgError(f"{recording.name} has no labelled beat{within}; {remedy}")
+
+    beats = Beats(labels.times, np.where(known, labels.classes, UNLABELLED))
+    if sparse or not _mark_every_beat(labels, recording.seconds):
+        beats = with_labels(find_beats(recording, clean_recording(recording)).times, beats)
+    return Patient(recording, beats, feature_set)
 
 
 def with_labels(detected: Floats, labels: Beats) -> Beats:
@@ -18,3 +54,14 @@ def with_labels(detected: Floats, labels: Beats) -> Beats:
     times = np.r_[labels.times, others]
     order = np.argsort(times)
     return Beats(times[order], np.r_[labels.classes, np.full(len(others), UNLABELLED)][order])
+
+
+def _mark_every_beat(labels: Beats, seconds: float) -> bool:
+    """Tell whether labels run from start to end at a heart's pace, and aren't all ectopic."""
+    between = np.diff(np.r_[0, labels.times, seconds])
+    return bool(
+        max(between[0], between[-1]) < min(HOLE, 2 + seconds / 100)
+        and np.median(between) < SLOWEST
+        and between[between > HOLE].sum() < seconds / 5
+        and np.isin(labels.classes, (N, Q)).any()
+    )

@@ -4,6 +4,7 @@ from fed_ecg.errors import FedEcgError
 
 MIN_RATE, MAX_RATE = 100, 2000  # Hz
 MAX_DAYS = 14
+MIN_SECONDS = 2  # in which beats are sought
 RATE_TOLERANCE = 0.02  # two statements of a rate agree if they are this close
 
 
@@ -27,4 +28,12 @@ def check_length(seconds: float) -> None:
         raise FedEcgError(
             f"the recording spans about {seconds / 86_400:.1f} days and the limit is {MAX_DAYS};"
             " check its times, or split it"
+        )
+
+
+def check_long_enough(seconds: float) -> None:
+    if seconds < MIN_SECONDS:
+        raise FedEcgError(
+            f"the recording is too short: it lasts {seconds:.2f} s;"
+            f" give at least {MIN_SECONDS} s, and check the sampling rate"
         )
