@@ -23,10 +23,10 @@ from fed_ecg.beats.detector import WEIGHTS, load_detector
 from fed_ecg.beats.detector_training import TRAINING_NOISE_SECONDS
 from fed_ecg.beats.live import LiveDetector
 from fed_ecg.recordings.annotations import annotations_of, beats_of, read_annotations
+from fed_ecg.recordings.databases import DS2
 from fed_ecg.recordings.recording import Beats, Floats, N, Recording, V
 from fed_ecg.recordings.wfdb_records import read_wfdb
 
-DS2 = "100,103,105,111,113,117,121,123,200,202,210,212,213,214,219,221,222,228,231,232,233,234"
 SCORED_FROM = 300  # seconds
 
 
@@ -79,10 +79,10 @@ def main(
         Path, typer.Option(help="The MIT-BIH Arrhythmia Database, or another annotated one.")
     ],
     noise: Annotated[Path | None, typer.Option(help="The Noise Stress Test Database.")] = None,
-    records: str = DS2,
+    records: str = ",".join(DS2),
     weights: Path = WEIGHTS,
     snr: Annotated[float, typer.Option(help="Signal over noise, in dB.")] = 6,
-    live: Annotated[bool, typer.Option(help="Also run the live detector.")] = False,
+    live: Annotated[bool, typer.Option(help="Also run live, without added noise.")] = False,
     xqrs: Annotated[bool, typer.Option(help="Also run wfdb's xqrs, on the main lead.")] = False,
 ) -> None:
     """Print one row for each detector and condition."""
@@ -121,6 +121,8 @@ def main(
             )
         for condition, signal in conditions.items():
             for method, find in methods.items():
+                if find is streamed and condition != "as recorded":
+                    continue  # takes minutes
                 began = time.process_time()
                 times = find(signal)
                 spent = {"microseconds": round(1e6 * (time.process_time() - began))}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import find_peaks
 
@@ -27,11 +28,13 @@ from fed_ecg.beats.quality import (
     joined,
     lead_states,
     stretches_of,
+    without_lulls,
 )
 from fed_ecg.recordings.recording import Floats, Integers, Recording
 
-BLOCK = 13_500  # frames (10 minutes) judged at once
+BLOCK = 5400  # frames (4 minutes) judged at once
 REFRACTORY = 0.18  # seconds; no two beats lie closer
+QUIET = 0.25  # of the usual level; below it, a stretch with no beats is a pause and not noise
 LIKELY = 0.5  # the probability from which a beat is reported
 
 
@@ -56,10 +59,10 @@ def find_beats(recording: Recording, cleaned: Floats, detector: Detector | None 
         )
         signal = cleaned[finder.cleaned_from * FRAME : stop * FRAME]
         parts.append(finder.settle(raw, signal, min(finder.settled + BLOCK, total)))
-    return Found(
-        np.concatenate([part.times for part in parts]),
-        joined(stretch for part in parts for stretch in part.unreadable),
-    )
+    times = np.concatenate([part.times for part in parts])
+    unreadable = without_lulls(joined(stretch for part in parts for stretch in part.unreadable))
+    edges = np.array([stretch[:2] for stretch in unreadable]).ravel()
+    return Found(times[edges.searchsorted(times, "right") % 2 == 0], unreadable)
 
 
 class Finder:
@@ -70,6 +73,7 @@ class Finder:
         self.detector = detector or load_detector()
         self.settled = 0  # frames
         self._last_beat = -np.inf
+        self._in_noise = False
 
     @property
     def raw_from(self) -> int:
@@ -86,19 +90,23 @@ class Finder:
         first, start = self.raw_from, self.settled
         seconds = (self.cleaned_from + len(cleaned) / FRAME) / FRAME_RATE
         frames = range(first, self.cleaned_from + ceil(len(cleaned) / FRAME))
-        beat, states = self._judge(cleaned, lead_states(raw, self.fs, frames))
+        each_lead = lead_states(raw, self.fs, frames)
+        beat, noise = self._probabilities(cleaned, each_lead)
+        new = slice(start - first, until - first)
+        states = each_lead.min(axis=0)[new]
+        states[self._noisy(noise, new) & (states == READABLE)] = NOISY
 
         # A beat on the border may have fallen just after it last time and just before it now.
         position = first + _peaks(beat)
         position = position[(position >= start - 1) & (position < until)].clip(start + 0.01)
-        position = position[states[position.astype(int) - first] == READABLE]
+        position = position[states[position.astype(int) - start] == READABLE]
         times = position / FRAME_RATE
         times = times[(times >= self._last_beat + REFRACTORY) & (times < seconds)]
         self.settled, self._last_beat = until, times.max(initial=self._last_beat)
-        return Found(times, stretches_of(states[start - first : until - first], start, seconds))
+        return Found(times, stretches_of(states, start, seconds))
 
-    def _judge(self, cleaned: Floats, states: Integers) -> tuple[Floats, Integers]:
-        """Return the probability of a beat and the state, for each of the last frames."""
+    def _probabilities(self, cleaned: Floats, states: Integers) -> tuple[Floats, Floats]:
+        """Return the probability of a beat and that of noise, for each of the last frames."""
         count = states.shape[1]
         leads = np.zeros((cleaned.shape[1], ceil(len(cleaned) / FRAME) * FRAME), np.float32)
         leads[:, : len(cleaned)] = cleaned.T
@@ -106,11 +114,24 @@ class Finder:
         recent = leads[:, -count * FRAME :]
         recent[np.repeat(states != READABLE, FRAME, axis=1)] = 0
         local = local_level(leads)
-        x = views(recent, local[:, -count:], usual_level(local)[:, -count:])
-        beat, noise = self.detector(x[None])[0].sigmoid().numpy()
-        best = states.min(axis=0)
-        best[(best == READABLE) & (uniform_filter1d(noise, SECOND) > 0.5)] = NOISY
-        return beat, best
+        local, usual = local[:, -count:], usual_level(local)[:, -count:]
+        beat, noise = self.detector(views(recent, local, usual)[None])[0].sigmoid().numpy()
+        noise[(local <= QUIET * usual).all(axis=0)] = 0
+        return beat, noise
+
+    def _noisy(self, probability: Floats, new: slice) -> NDArray[np.bool]:
+        """Mark bursts of noise, and lasting noise until it has been gone for two seconds."""
+        begins = _mean_so_far(probability, 5 * SECOND)[new] > 0.5
+        ends = _mean_so_far(probability, 2 * SECOND)[new] < 0.1
+        decided = np.flatnonzero(begins | ends)
+        latest = decided.searchsorted(np.arange(len(ends)), "right")
+        lasting = np.r_[self._in_noise, ~ends[decided]][latest]
+        self._in_noise = lasting[-1]
+        return lasting | (uniform_filter1d(probability, SECOND)[new] > 0.7)
+
+
+def _mean_so_far(values: Floats, frames: int) -> Floats:
+    return uniform_filter1d(values, frames, origin=(frames - 1) // 2)
 
 
 def _peaks(probability: Floats) -> Floats:

@@ -78,7 +78,7 @@ class Residual(Convolution):
         self.weight.data *= 0.3
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + super().forward(relu(x))
+        return super().forward(relu(x)).add_(x)
 
 
 class Detector(nn.Module):

@@ -14,6 +14,7 @@ from fed_ecg.recordings.recording import Floats, Integers
 FRAMES = 224
 LENGTH = FRAMES * FRAME  # samples, 10 s
 HOPELESS = 3.5  # noise RMS over ECG RMS beyond which a lead counts as unreadable
+FAINT = 0.35  # the same ratio, up to which a stretch with no beats is a believable pause
 CLOCK = np.arange(LENGTH)
 SIGNS = np.array([-1, 1], np.float32)
 AROUND = np.arange(-54, 108)  # samples of one beat, from its P wave to its T wave
@@ -37,7 +38,8 @@ def synthetic_noises(rng: np.random.Generator) -> list[Floats]:
     coloured = [lfilter([1], [1, -pole], white, axis=0) for pole in (0, 0.8, 0.99)]
     slow = [gaussian_filter1d(white, width, axis=0) for width in (6, 40)]
     steps = [lfilter([1], [1, -pole], pops, axis=0) + white / 500 for pole in (0, 0.99, 1)]
-    return [clean(noise, RATE).T for noise in (*coloured, *slow, *steps, hum)]
+    flicker = [np.round(white * spread) for spread in (0.22, 0.3)]  # of a converter's last bit
+    return [clean(noise, RATE).T for noise in (*coloured, *slow, *steps, *flicker, hum)]
 
 
 class Examples:
@@ -54,40 +56,43 @@ class Examples:
         patient = self.patients[self.rng.integers(len(self.patients))]
         ecg, beats = self._rearranged(patient) if self._chance(0.2) else self._excerpt(patient)
         ecg, size = self._other_leads(ecg)
-        noise = self._noise() * self._spread(0.003, 0.12, (2, 1))
-        if self._chance(0.55):
+        noise = self._noise() * self._spread(0.003, 0.2, (2, 1))
+        if self._chance(0.5):
             strength = self._spread(0.25, 3) * self._spread(0.5, 2, (2, 1))
             noise += self._noise() * strength * (self._switch() if self._chance(0.4) else 1)
         usual = np.hypot(size, noise.std(axis=1, keepdims=True) * self.rng.random())
+        usual *= self._spread(0.1, 15) if self._chance(0.15) else self._spread(0.7, 1.4, (2, 1))
 
         present = np.ones((2, LENGTH), np.float32)
-        if self._chance(0.15):  # one channel holds no ECG
-            present[1] = 0
-            noise[1] = self._pulse(beats) if self._chance(0.3) else self._noise()[1]
-        elif self._chance(0.1):  # neither does, always or for a while
-            present *= self._switch() if self._chance(0.3) else 0
-            noise += (self._noise() + self._noise() * self._spread(0.03, 1)) * (1 - present)
+        if self._chance(0.2):  # one channel holds no ECG
+            present[1] = self._switch() * self._chance(0.3)
+            other = self._pulse(beats) if self._chance(0.25) else self._noise()[1]
+            noise[1] += other * self._spread(0.03, 4) * (1 - present[1])
+        elif self._chance(0.05):  # neither does for a while
+            present *= self._switch()
+            noise += self._noise() * self._spread(0.7, 5) * (1 - present)
+        elif self._chance(0.1):  # or ever
+            present *= 0
+            noise = self._noise(real=0.4) + self._noise() * self._spread(0.01, 1)
+            usual = np.median(local_level(noise), axis=1, keepdims=True) * self._spread(0.4, 2)
         leads = ecg * present + noise
-        clear = local_level(noise) < HOPELESS * size * present[:, ::FRAME]
-        if self._chance(0.25):  # a single lead
+        bearable = np.where(_since_beat(beats) < 3 * RATE, HOPELESS, FAINT)
+        clear = local_level(noise) < bearable * size * present[:, ::FRAME]
+
+        if self._chance(0.35):  # a single lead
             leads[1], usual[1], clear[1], present[1] = leads[0], usual[0], clear[0], present[0]
         if self._chance(0.15):  # one lead or both are blanked, as where flat or missing
             on = np.repeat(self._switch()[::FRAME] > 0.5, FRAME) & self._chance(0.7)
             which = slice(self.rng.integers(2), 2)
-            leads[which] *= on
+            jump = (on - gaussian_filter1d(on, 40, output=float)) * self.rng.normal(0, 6)
+            leads[which] = (leads[which] + jump) * on
             present[which] *= on
             clear[which] &= on[::FRAME]
-        if self._chance(0.05):
-            rail = np.abs(leads).max(axis=1, keepdims=True) * self.rng.uniform(0.3, 0.8)
-            leads = np.clip(leads, -rail, rail)
-        if self._chance(0.15):  # a sudden change of amplitude
-            leads *= self._spread(0.1, 10, (2, 1)) ** self._switch()
-        usual *= self._spread(0.1, 15) if self._chance(0.15) else self._spread(0.7, 1.4, (2, 1))
 
         beats = beats[(beats >= 0) & (beats < LENGTH)]
         beats = beats[present[:, beats.astype(int)].max(axis=0) > 0.5]
         noisy = ~clear.any(axis=0) & leads[:, ::FRAME].any(axis=0)
-        return leads, usual, np.stack([_shared_between_frames(beats), noisy])
+        return self._amplified(leads), usual, np.stack([_shared_between_frames(beats), noisy])
 
     def _excerpt(self, patient: Patient) -> tuple[Floats, Floats]:
         """Cut ten seconds, played faster or slower, often around an ectopic beat."""
@@ -103,11 +108,11 @@ class Examples:
         interval = int(self._spread(0.23, 0.5 if self._chance(0.35) else 3) * RATE)
         jitter = self._spread(0.005, 0.3) * self.rng.normal(size=60)
         beats = np.cumsum(np.maximum(interval * np.exp(jitter), 0.22 * RATE)).astype(int)
-        beats -= beats[1] - self.rng.integers(interval)
+        beats -= beats[1] + self.rng.integers(interval)
         beats = beats[beats < LENGTH + 50]
         conducted = np.ones(len(beats), bool)
         if self._chance(0.5):
-            start = self.rng.integers(-LENGTH // 2, LENGTH)
+            start = self.rng.integers(-LENGTH // 2, LENGTH - RATE)
             conducted = (beats < start) | (beats > start + self._spread(1, 25) * RATE)
         lone_p = np.interp(AROUND, [-17, -12], [1, 0]) * self._chance(0.5) * self._spread(0.7, 2)
         shapes = [self._shape(patient, interval) for _ in range(2)]
@@ -142,8 +147,17 @@ class Examples:
         ecg = self.rng.permutation(mix).astype(np.float32) @ ecg
         return ecg, np.maximum(ecg.std(axis=1, keepdims=True), 0.7)
 
-    def _noise(self) -> Floats:
-        noises = self.real if self._chance(0.65) else self.synthetic
+    def _amplified(self, leads: Floats) -> Floats:
+        """Now and then clip the peaks, or change the gain suddenly."""
+        if self._chance(0.05):
+            rail = np.abs(leads).max(axis=1, keepdims=True) * self.rng.uniform(0.2, 0.8)
+            leads = np.clip(leads, -rail, rail)
+        if self._chance(0.15):
+            leads = leads * self._spread(0.1, 10, (2, 1)) ** self._switch()
+        return leads
+
+    def _noise(self, real: float = 0.7) -> Floats:
+        noises = self.real if self._chance(real) else self.synthetic
         noise, speed = noises[self.rng.integers(len(noises))], self._spread(0.7, 1.4)
         starts = self.rng.integers(noise.shape[1] - 2 * LENGTH, size=2)
         if self._chance(0.5):
@@ -185,6 +199,11 @@ class Examples:
 def _played(leads: Floats, positions: Floats) -> Floats:
     clock = np.arange(leads.shape[1])
     return np.stack([np.interp(positions, clock, lead) for lead in leads], dtype=np.float32)
+
+
+def _since_beat(beats: Floats) -> Floats:
+    """Return the samples from the latest beat to each frame."""
+    return CLOCK[::FRAME] - np.r_[-np.inf, beats][beats.searchsorted(CLOCK[::FRAME])]
 
 
 def _shared_between_frames(beats: Floats) -> Floats:

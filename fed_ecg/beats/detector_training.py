@@ -9,16 +9,17 @@ from typing import Annotated
 import numpy as np
 import torch
 import typer
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, conv1d
 
 from fed_ecg.beats.cleaning import RATE, clean_recording
 from fed_ecg.beats.detector import Detector, local_level, save_detector, views
 from fed_ecg.beats.detector_examples import Examples, Patient
 from fed_ecg.recordings.annotations import CLASS_OF_SYMBOL, read_annotations
+from fed_ecg.recordings.databases import DS1
 from fed_ecg.recordings.recording import Floats, N
 from fed_ecg.recordings.wfdb_records import read_wfdb
 
-DS1 = "101 106 108 109 112 114 115 116 118 119 122 124 201 203 205 207 208 209 215 220 223 230"
 NOISES = ("em", "em", "ma", "bw")  # electrode motion looks most like beats, so it counts twice
 TRAINING_NOISE_SECONDS = 1080  # the rest of each noise recording is kept for testing
 FLUTTER_WAVE = "!"  # found as a beat, so that ventricular flutter never reads as a pause
@@ -42,6 +43,14 @@ def read_noise(path: Path) -> Floats:
     return clean_recording(read_wfdb(path))[: TRAINING_NOISE_SECONDS * RATE].T
 
 
+def loss_of(logits: Tensor, targets: Tensor) -> Tensor:
+    """Score each frame, and the number of beats around it, which forgives a slight shift."""
+    beat, noise = binary_cross_entropy_with_logits(logits, targets, reduction="none").mean((0, 2))
+    surplus = logits[:, :1].sigmoid() - targets[:, :1]
+    miscount = conv1d(surplus, torch.hann_window(9, periodic=False)[None, None], padding=4)
+    return beat + 0.2 * noise + miscount.square().mean()
+
+
 def train(examples: Examples, steps: int, seed: int) -> Detector:
     """Fit a new detector, with Muon for the inner weights and Adam for the rest."""
     torch.manual_seed(seed)
@@ -49,8 +58,8 @@ def train(examples: Examples, steps: int, seed: int) -> Detector:
     inner = [weight for weight in detector.parameters() if weight.ndim == 2][:-1]
     rest = set(detector.parameters()) - set(inner)
     optimisers = [
-        torch.optim.Muon(inner, lr=0.015, weight_decay=0.02),
-        torch.optim.Adam(rest, lr=0.004),
+        torch.optim.Muon(inner, lr=0.008, weight_decay=0.02),
+        torch.optim.Adam(rest, lr=0.002),
     ]
     schedules = [
         torch.optim.lr_scheduler.LambdaLR(o, lambda step: min((step + 1) / 50, 1 - step / steps))
@@ -64,10 +73,10 @@ def train(examples: Examples, steps: int, seed: int) -> Detector:
         )
         with torch.autocast("cpu", torch.bfloat16):
             logits = detector(views(leads, local_level(leads), usual)).float()
-        losses = binary_cross_entropy_with_logits(logits, torch.tensor(targets), reduction="none")
-        loss = losses[:, 0].mean() + 0.1 * losses[:, 1].mean()
+        loss = loss_of(logits, torch.from_numpy(targets))
         detector.zero_grad()
         loss.backward()
+        torch.nn.utils.clip_grad_norm_(detector.parameters(), 0.5)
         for optimiser, schedule in zip(optimisers, schedules, strict=True):
             optimiser.step()
             schedule.step()
@@ -84,11 +93,11 @@ def main(
     noise: Annotated[Path, typer.Option(help="The MIT-BIH Noise Stress Test Database.")],
     out: Annotated[Path, typer.Option(help="The weights to write.")],
     hold_out: Annotated[str, typer.Option(help="Records to leave out, separated by commas.")] = "",
-    steps: int = 12_000,
+    steps: int = 10_000,
     seed: int = 0,
 ) -> None:
     """Train the beat detector on DS1 and svdb."""
-    records = [data / name for name in DS1.split()] + sorted(svdb.glob("*.hea"))
+    records = [data / name for name in DS1] + sorted(svdb.glob("*.hea"))
     patients = [read_patient(path) for path in records if path.stem not in hold_out.split(",")]
     examples = Examples(patients, [read_noise(noise / name) for name in NOISES], seed)
     save_detector(train(examples, steps, seed), out)

@@ -132,7 +132,7 @@ class _Cleaner:
 
     def _filter(self, lead: Floats, before: int) -> Floats:
         lead = np.nan_to_num(_bridged(lead))
-        first, last = np.median(lead[:RATE]), np.median(lead[-RATE // 2 :])
+        first, last = lead[:RATE].mean(), lead[-RATE:].mean()
         padded = np.concatenate([np.full(before, first), lead, np.full(RESPONSE, last)])
         return np.convolve(padded, self._response, "valid")
 

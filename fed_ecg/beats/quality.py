@@ -14,6 +14,7 @@ FRAME = 8  # cleaned samples; beats and faults are judged a frame (44 ms) at a t
 FRAME_RATE = RATE / FRAME
 SECOND = 23  # frames; odd, so that a window has a centre
 PINNED_SHARE = 0.4  # of a second at the rail; clipped R peaks alone stay readable
+LULL = 6  # seconds
 
 Reason = Literal["flat", "missing", "clipped", "noisy"]
 READABLE, NOISY, CLIPPED, FLAT, MISSING = range(5)  # a frame's state, from best to worst
@@ -72,6 +73,19 @@ def joined(stretches: Iterable[Stretch]) -> list[Stretch]:
     result: list[Stretch] = []
     for stretch in stretches:
         if result and (result[-1].stop, result[-1].reason) == (stretch.start, stretch.reason):
+            stretch = stretch._replace(start=result.pop().start)
+        result.append(stretch)
+    return result
+
+
+def without_lulls(stretches: list[Stretch]) -> list[Stretch]:
+    """Close short gaps between much longer noisy stretches: what beats there is likely noise."""
+    result = stretches[:1]
+    for stretch in stretches[1:]:
+        before = result[-1]
+        lull = stretch.start - before.stop
+        is_brief = lull < min(LULL, (stretch.stop - before.start) / 8)
+        if is_brief and before.reason == stretch.reason == "noisy":
             stretch = stretch._replace(start=result.pop().start)
         result.append(stretch)
     return result
