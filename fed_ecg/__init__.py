@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fed_ecg.analysis.analyze import analyze as analyze
+    from fed_ecg.analysis.monitor import Monitor as Monitor
+    from fed_ecg.analysis.personalize import personalize as personalize
     from fed_ecg.analysis.result import Analysis as Analysis
     from fed_ecg.errors import FedEcgError as FedEcgError
     from fed_ecg.federation.simulation.runs import compare as compare
@@ -15,16 +17,20 @@ if TYPE_CHECKING:
     from fed_ecg.federation.simulation.runs import run as run
     from fed_ecg.model.model import load_model as load_model
     from fed_ecg.model.model import save_model as save_model
+    from fed_ecg.reports.outputs import write_outputs as write_outputs
 
 _HOMES = {
     "Analysis": "analysis.result",
     "FedEcgError": "errors",
+    "Monitor": "analysis.monitor",
     "analyze": "analysis.analyze",
     "compare": "federation.simulation.runs",
     "load_model": "model.model",
+    "personalize": "analysis.personalize",
     "pretrain": "federation.simulation.runs",
     "run": "federation.simulation.runs",
     "save_model": "model.model",
+    "write_outputs": "reports.outputs",
 }
 __all__ = list(_HOMES)
 

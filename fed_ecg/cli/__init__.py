@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fed_ecg.cli import simulate
+from fed_ecg.cli import analyze, simulate
 from fed_ecg.errors import FedEcgError
 from fed_ecg.progress import show_progress
 
@@ -16,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(simulate.commands)
+app.add_typer(analyze.commands)
 
 
 def main() -> None:

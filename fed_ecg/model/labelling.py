@@ -27,21 +27,28 @@ def labelled_patient(
     Otherwise, and always if `sparse`, detected beats fill in as UNLABELLED.
     """
     check_long_enough(recording.seconds)
-    if len(labels) and labels.times[-1] > recording.seconds + 1:
-        raise FedEcgError(
-            f"the labels go on to {labels.times[-1]:g} s, but {recording.name} ends at"
-            f" {recording.seconds:g} s; give this recording's labels, in seconds from its start"
-        )
-    known = labels.times < (np.inf if minutes is None else 60 * minutes)
-    if not known.any():
-        remedy = "raise --minutes" if len(labels) else "label some"
-        within = "" if minutes is None else f" in its first {minutes:g} minutes"
-        raise FedEcgError(f"{recording.name} has no labelled beat{within}; {remedy}")
-
+    minutes = np.inf if minutes is None else minutes
+    check_labels_fit(recording, labels, minutes)
+    known = labels.times < 60 * minutes
     beats = Beats(labels.times, np.where(known, labels.classes, UNLABELLED))
     if sparse or not _mark_every_beat(labels, recording.seconds):
         beats = with_labels(find_beats(recording, clean_recording(recording)).times, beats)
     return Patient(recording, beats, feature_set)
+
+
+def check_labels_fit(recording: Recording, labels: Beats, minutes: float) -> None:
+    if not len(labels):
+        raise FedEcgError(f"{recording.name} has no labelled beat; label some")
+    if labels.times[-1] > recording.seconds + 1:
+        raise FedEcgError(
+            f"the labels go on to {labels.times[-1]:g} s, but {recording.name} ends at"
+            f" {recording.seconds:g} s; give this recording's labels, in seconds from its start"
+        )
+    if labels.times[0] >= 60 * minutes:
+        raise FedEcgError(
+            f"{recording.name} has no labelled beat in its first {minutes:g} minutes: the labels"
+            f" begin at {labels.times[0]:g} s; raise --minutes"
+        )
 
 
 def with_labels(detected: Floats, labels: Beats) -> Beats:

@@ -1,0 +1,135 @@
+"""What a live monitor says: each beat, and each event both while it lasts and when it ends."""
+
+import json
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fed_ecg.analysis.events import PATTERN_BEATS, PAUSE_SECONDS, Event, EventFinder
+from fed_ecg.beats.quality import Stretch
+from fed_ecg.recordings.recording import CLASSES, Floats
+
+REPEAT_SECONDS = 1.9  # by which a lasting event has grown when it is reported again
+ASYSTOLE_SECONDS = 4.0  # without a beat, that are a pause even if no beat was read before them
+
+
+class BeatUpdate(NamedTuple):
+    time_s: float
+    beat_class: str  # one of N, S, V, F and Q
+    confidence: float
+    heart_rate: float | None  # beats a minute
+
+
+class EventUpdate(NamedTuple):
+    event: str  # one of `events.KINDS`, or "unreadable"
+    start_s: float
+    stop_s: float  # so far, if it is ongoing
+    ongoing: bool
+    beats: int = 0  # the ectopic ones
+    reason: str | None = None  # why it is unreadable
+
+
+Update = BeatUpdate | EventUpdate
+
+
+def json_line(update: Update) -> str:
+    fields = {
+        name.removeprefix("beat_"): round(value, 3) if isinstance(value, float) else value
+        for name, value in update._asdict().items()
+    }
+    return json.dumps(fields)
+
+
+class Reporter:
+    """Hears of beats twice: when they are found, and later when they have a class."""
+
+    def __init__(self) -> None:
+        self._events = EventFinder()
+        self._queued: deque[Stretch] = deque()  # until the beats before them have their classes
+        self._unclassified: deque[float] = deque()
+        self._unreadable: Stretch | None = None  # the one under way
+        self._quiet_from, self._after_beat = 0.0, False  # readable and without a beat since then
+        self._now = 0.0
+        self._announced: dict[tuple[str, float], float] = {}  # an open event's latest stop_s
+
+    def found(self, times: Floats, unreadable: Sequence[Stretch]) -> list[Update]:
+        """Take the detector's news, and return the pauses and unreadable stretches that it ends."""
+        updates: list[Update] = []
+        news = [*((time, time, None) for time in times.tolist()), *unreadable]
+        for start, stop, reason in sorted(news, key=lambda each: each[:2]):
+            updates += self._end_pause(start, at_beat=reason is None)
+            self._quiet_from, self._after_beat = stop, reason is None
+            if self._unreadable and self._unreadable[1:] == (start, reason):
+                self._unreadable = self._unreadable._replace(stop=stop)
+            else:
+                updates += self._end_unreadable()
+                self._unreadable = Stretch(start, stop, reason) if reason else None
+        self._queued += unreadable
+        self._unclassified += times.tolist()
+        return updates
+
+    def beat(self, time: float, beat_class: int, confidence: float) -> list[Update]:
+        """Take the class of the next beat."""
+        ended = self._pass_unreadable()
+        self._unclassified.popleft()
+        ended += [event for event in self._events.beat(time, beat_class) if event.kind != "pause"]
+        beat = BeatUpdate(time, CLASSES[beat_class], confidence, self._events.heart_rate)
+        return [*map(_update, ended), beat]
+
+    def lasting(self, now: float) -> list[Update]:
+        """Return the news of open events, when all is known up to `now` seconds."""
+        self._now = now
+        updates: list[Update] = [*map(_update, self._pass_unreadable())]
+        if self._unreadable and self._unreadable.stop < now - 0.01:
+            updates += self._end_unreadable()
+        lasting = []
+        if pause := self._pause(now):  # by now the beat before it has its class
+            updates += map(_update, self._events.finish())
+            lasting.append(_update(pause, ongoing=True))
+        if (pattern := self._events.ongoing) and pattern.beats >= PATTERN_BEATS:
+            lasting.append(_update(pattern, ongoing=True))
+        if self._unreadable:
+            lasting.append(_unreadable_update(self._unreadable, ongoing=True))
+
+        before, self._announced = self._announced, {}
+        for update in lasting:
+            self._announced[update[:2]] = before.get(update[:2], -REPEAT_SECONDS)
+            if update.stop_s >= self._announced[update[:2]] + REPEAT_SECONDS:
+                self._announced[update[:2]] = update.stop_s
+                updates.append(update)
+        return updates
+
+    def finish(self) -> list[Update]:
+        """End all that is open."""
+        ended = map(_update, self._events.finish())
+        return [*ended, *self._end_pause(self._now, at_beat=False), *self._end_unreadable()]
+
+    def _pause(self, until: float) -> Event | None:
+        shortest = PAUSE_SECONDS if self._after_beat else ASYSTOLE_SECONDS
+        pause = Event("pause", self._quiet_from, until, 0)
+        return pause if pause.seconds >= shortest else None
+
+    def _end_pause(self, time: float, at_beat: bool) -> list[Update]:
+        pause = self._pause(time)
+        return [_update(pause)] if pause and (at_beat or pause[:2] in self._announced) else []
+
+    def _end_unreadable(self) -> list[Update]:
+        stretch, self._unreadable = self._unreadable, None
+        return [_unreadable_update(stretch)] if stretch else []
+
+    def _pass_unreadable(self) -> list[Event]:
+        """Tell the event finder of the stretches before the first beat that has no class yet."""
+        ended = []
+        while self._queued and not (
+            self._unclassified and self._unclassified[0] < self._queued[0].start
+        ):
+            ended += self._events.unreadable(self._queued.popleft())
+        return ended
+
+
+def _update(event: Event, ongoing: bool = False) -> EventUpdate:
+    return EventUpdate(event.kind, event.start, event.stop, ongoing, event.beats)
+
+
+def _unreadable_update(stretch: Stretch, ongoing: bool = False) -> EventUpdate:
+    return EventUpdate("unreadable", stretch.start, stretch.stop, ongoing, reason=stretch.reason)

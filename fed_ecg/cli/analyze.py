@@ -1,0 +1,105 @@
+"""`analyze`, `personalize` and `monitor`."""
+
+import sys
+from io import BufferedIOBase
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+from typer import Argument, Option
+
+import fed_ecg
+from fed_ecg.errors import FedEcgError
+
+commands = typer.Typer()
+
+RECORDING = "WFDB, EDF, BDF or delimited text."
+ModelFile = Annotated[
+    Path | None, Option(help="From `personalize`, `review` or `run`. Default: the packaged model.")
+]
+Rate = Annotated[
+    float | None, Option(help="The sampling rate in Hz, if the input doesn't give it.")
+]
+Lead = Annotated[str | None, Option(help="The main lead's name or number.")]
+
+
+@commands.command()
+def analyze(
+    files: Annotated[list[Path], Argument(help=RECORDING, readable=False)],
+    model: ModelFile = None,
+    fs: Rate = None,
+    lead: Lead = None,
+    out: Annotated[Path, Option(help="The folder for the outputs.")] = Path("results"),
+) -> None:
+    """Find and classify each recording's beats, and write annotations, a table and a report."""
+    from fed_ecg.reports.outputs import OutputFolder, summary
+
+    fed_ecg.load_model(model)  # a bad one is one error, not one a file
+    folder, failed = OutputFolder(out, files), 0
+    for file in folder.inputs:
+        try:
+            analysis = fed_ecg.analyze(file, fs, lead, model)
+            print(f"{file}: {summary(analysis)}\n  {folder.write(analysis)[-1]}", flush=True)
+            del analysis  # days of signal
+        except FedEcgError as error:
+            named = "" if str(file) in str(error) else f"{file}: "
+            print(f"error: {named}{error}", file=sys.stderr)
+            failed += 1
+    if failed:
+        sys.exit(f"{failed} of {len(folder.inputs)} files failed" if len(folder.inputs) > 1 else 1)
+
+
+@commands.command()
+def personalize(
+    file: Annotated[Path, Argument(help=RECORDING)],
+    out: Annotated[Path, Option(help="The model file to write.")],
+    labels: Annotated[
+        str | None,
+        Option(help="An annotator, an annotation file or a time_s,class table. Default: atr."),
+    ] = None,
+    minutes: Annotated[
+        float | None,
+        Option(help="Of labels to learn from; inf for all. Default: 5, or all from `review`."),
+    ] = None,
+    model: ModelFile = None,
+    fs: Rate = None,
+    lead: Lead = None,
+) -> None:
+    """Make a patient's own model from their labelled minutes."""
+    if out.exists():
+        try:
+            fed_ecg.load_model(out)
+        except FedEcgError:
+            raise FedEcgError(
+                f"{out} exists and is no model; give --out a name such as patient.safetensors"
+            ) from None
+    personal = fed_ecg.personalize(file, labels, minutes, model, fs, lead)
+    fed_ecg.save_model(personal, out)
+    print(f"Wrote {out}, trained on {personal.trained_on}")
+
+
+@commands.command()
+def monitor(
+    file: Annotated[
+        str, Argument(help="A recording to replay, or - for one sample a line on standard input.")
+    ] = "-",
+    fs: Rate = None,
+    model: ModelFile = None,
+    lead: Lead = None,
+) -> None:
+    """Print beats and events as JSON lines, at most 3 seconds after their samples."""
+    from fed_ecg.analysis.updates import json_line
+    from fed_ecg.recordings.formats import read_recording
+    from fed_ecg.recordings.stream import read_stream, replay
+
+    if file != "-":
+        recording = read_recording(Path(file), fs, lead)
+        chunks, live = replay(recording), fed_ecg.Monitor(recording.fs, len(recording.leads), model)
+    elif fs is None:
+        raise FedEcgError("standard input has no sampling rate; give --fs, in Hz")
+    else:
+        stdin = cast(BufferedIOBase, sys.stdin.buffer)
+        chunks = read_stream(stdin, lambda text: print(f"warning: {text}", file=sys.stderr))
+        live = fed_ecg.Monitor(fs, 1, model)
+    for update in live.follow(chunks):
+        print(json_line(update), flush=True)
