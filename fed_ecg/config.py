@@ -99,6 +99,15 @@ class Rounds(Schedule):
         return "" if self.share == "model" else "base."
 
 
+class Privacy(Settings):
+    """docs/deployment.md explains these. An `epsilon` turns on differential privacy."""
+
+    min_clients: int = Field(default=3, ge=3, le=10_000)
+    clip: float = Field(default=0.5, gt=0, le=10)
+    epsilon: float | None = Field(default=None, ge=0.01, le=1000)
+    delta: float = Field(default=1e-5, ge=1e-12, le=0.1)
+
+
 class Config(Settings):
     name: str
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -108,6 +117,13 @@ class Config(Settings):
     pretraining: Pretraining
     personal: Personal = Personal()
     rounds: Rounds = Rounds()
+    privacy: Privacy = Privacy()
+
+    @model_validator(mode="after")
+    def _noise_covers_the_upload(self) -> Self:
+        if self.privacy.epsilon and self.rounds.share == "beats":
+            raise ValueError('privacy.epsilon protects weights, so it rules out share = "beats"')
+        return self
 
     @model_validator(mode="after")
     def _rounds_have_beats(self) -> Self:

@@ -33,6 +33,20 @@ def relative_difference(before: Weights, after: Weights) -> float:
     return float(np.sqrt(change / sum(np.square(x).sum(dtype=float) for x in before.values())))
 
 
+def flatten(weights: Weights) -> np.ndarray:
+    """Return the weights as one vector of doubles, in the order of their names."""
+    return np.concatenate([weights[name].ravel() for name in sorted(weights)], dtype=float)
+
+
+def unflatten(vector: np.ndarray, like: Weights) -> Weights:
+    names = sorted(like)
+    parts = np.split(vector, np.cumsum([like[name].size for name in names])[:-1])
+    return {
+        name: part.reshape(like[name].shape).astype(np.float32)
+        for name, part in zip(names, parts, strict=True)
+    }
+
+
 def check_weights(weights: Weights, expected: Weights, sender: str) -> None:
     """Refuse weights that would spoil the aggregate."""
     if odd := sorted(weights.keys() ^ expected.keys()):

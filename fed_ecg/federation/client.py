@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from fed_ecg.config import Config
 from fed_ecg.federation.aggregation import relative_difference
+from fed_ecg.federation.privacy import with_noise
 from fed_ecg.model.examples import Examples, Patient
 from fed_ecg.model.model import Model, Weights
 from fed_ecg.model.stages import personalise, train_in_round
@@ -15,6 +16,12 @@ class Client:
     patient: Patient  # step c: only its first X minutes carry labels
     model: Model  # step b: at first a copy of S⁰
     personalised: bool = False  # whether the head has had its one phase of training
+    noise_seed: int | None = None  # only a simulation may make its noise repeatable
+
+    @property
+    def weight(self) -> int:
+        """What its upload counts for in the mean. Under differential privacy all count alike."""
+        return 1 if self.config.privacy.epsilon else len(self.patient.examples)
 
     def take_in(self, aggregate: Weights) -> float:
         """Step e: replace the base. Return the difference that step f holds against the threshold."""
@@ -24,14 +31,21 @@ class Client:
     def train(self, round_number: int) -> Weights:
         """Train for one round, and return the base, which is all that is uploaded."""
         rounds, seed = self.config.rounds, self.config.seed
+        received = self.model.part(rounds.part)
         if self.model.personal.when == "before_rounds" and not self.personalised:
             self._personalise()
         else:  # the head is frozen
             self.model = train_in_round(self.model, *self.examples(), rounds, round_number, seed)
-        return self.model.part(rounds.part)
+        upload = self.model.part(rounds.part)
+        if self.config.privacy.epsilon:
+            noise = None if self.noise_seed is None else [seed, round_number, self.noise_seed]
+            return with_noise(upload, received, self.config, noise)
+        return upload
 
-    def finish(self) -> Model:
-        """Return the model with which step g classifies this patient's beats."""
+    def finish(self, aggregate: Weights | None = None) -> Model:
+        """Take in the final aggregate, if any. Return the model with which step g classifies."""
+        if aggregate:
+            self.model = self.model.with_weights(aggregate).also_trained_on("a federation")
         if not self.personalised:
             self._personalise()
         return self.model

@@ -21,7 +21,15 @@ def running(
     """Run a command for the length of the block, then end it and all that it started."""
     mark = uuid4().hex  # inherited, so it also finds grandchildren whose parent has gone
     marked = {**env, "FED_ECG_PROCESS": mark}
-    with subprocess.Popen(command, env=marked, start_new_session=True, **options) as process:
+    with (
+        subprocess.Popen(command, env=marked, start_new_session=True, **options) as process,
+        # Ends the command's group when its input closes, as it does even if we are killed.
+        subprocess.Popen(
+            ["/bin/sh", "-c", f"read _; kill -KILL -{process.pid} 2>/dev/null"],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+        ),
+    ):
         try:
             yield process
         finally:

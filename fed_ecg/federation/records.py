@@ -4,6 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 from flwr.app import Array, ArrayRecord
+from flwr.supercore.task_identity import TaskIdentity
+
+SERVER_NODE = 1
+
+
+def act_as(node: int, run: int, task: int = 1) -> None:
+    """Set an internal of Flower 1.42: outside its runtimes, no Message can be made without it."""
+    TaskIdentity.node_id, TaskIdentity.run_id, TaskIdentity.task_id = node, run, task
 
 
 def pack(arrays: Mapping[str, np.ndarray]) -> ArrayRecord:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from flwr.app import ConfigRecord, Context, Error, Message, MetricRecord, RecordDict
+from flwr.app import ArrayRecord, ConfigRecord, Context, Error, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 
@@ -46,9 +46,11 @@ def enrol(message: Message, context: Context) -> Message:
 def train(message: Message, context: Context) -> Message:
     """Steps d to f."""
     client = _restore(context)
-    report = MetricRecord({"beats": len(client.patient.examples)})
+    report = MetricRecord({"beats": client.weight})
     if "aggregate" in message.content:
-        report["difference"] = client.take_in(unpack(message.content.array_records["aggregate"]))
+        difference = client.take_in(unpack(message.content.array_records["aggregate"]))
+        if not client.config.privacy.epsilon:  # no noise covers it
+            report["difference"] = difference
     reply = RecordDict({"report": report})
     if client.config.rounds.share == "beats":  # the `pooled` baseline
         reply["real"], reply["remixed"] = (pack(vars(each)) for each in client.examples())
@@ -65,10 +67,7 @@ def train(message: Message, context: Context) -> Message:
 def evaluate(message: Message, context: Context) -> Message:
     """Step g."""
     client = _restore(context)
-    if "aggregate" in message.content:
-        client.take_in(unpack(message.content.array_records["aggregate"]))
-        client.model = client.model.also_trained_on("a federation")
-    model = client.finish()
+    model = client.finish(unpack(message.content.array_records.get("aggregate", ArrayRecord())))
     public = model.with_weights(unpack(context.state.array_records["public"]))
     record, out = (Path(str(context.state["assignment"][key])) for key in ("record", "out"))
     score = evaluate_patient(model, public, client.patient, record, client.config, out)
@@ -82,7 +81,8 @@ def _restore(context: Context) -> Client:
     weights = unpack(state.array_records.get("own", state.array_records["public"]))
     model = Model(weights, config.architecture, config.personal, str(progress["trained_on"]))
     patient = _patient(context.run_id, str(state["assignment"]["record"]), config)
-    return Client(config, patient, model, bool(progress.get("personalised")))
+    noise_seed = int(patient.fingerprint, 16)
+    return Client(config, patient, model, bool(progress.get("personalised")), noise_seed)
 
 
 @lru_cache(maxsize=48)

@@ -7,12 +7,10 @@ from typing import Any, NoReturn
 from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
-from flwr.supercore.task_identity import TaskIdentity
 
+from fed_ecg.federation.records import SERVER_NODE, act_as
 from fed_ecg.federation.simulation import client_app, server_app
 from fed_ecg.federation.simulation.plan import Choices
-
-SERVER_NODE = 1
 
 
 class LocalGrid(Grid):
@@ -20,12 +18,7 @@ class LocalGrid(Grid):
 
     def __init__(self, app: ClientApp, size: int) -> None:
         self.app, self.run_id = app, secrets.randbits(62)
-        # An internal of Flower 1.42: outside its runtimes, no Message can be made without it.
-        TaskIdentity.run_id, TaskIdentity.node_id, TaskIdentity.task_id = (
-            self.run_id,
-            SERVER_NODE,
-            1,
-        )
+        act_as(SERVER_NODE, self.run_id)
         self.contexts = {
             node: Context(self.run_id, node, {"num-partitions": size}, RecordDict(), {})
             for node in range(SERVER_NODE + 1, SERVER_NODE + 1 + size)

@@ -88,9 +88,7 @@ def _metrics(strategy: PersonalisedStrategy, plan: Plan) -> dict[str, Any]:
 
 
 def _write_results(strategy: PersonalisedStrategy, plan: Plan, metrics: dict[str, Any]) -> None:
-    shared = strategy.public.with_weights(strategy.shared)
-    if strategy.history:
-        shared = shared.also_trained_on(f"a federation of {len(strategy.members)} patients")
+    shared = strategy.shared_model(len(strategy.members))
     save_model(strategy.public, plan.out / "models" / "public.safetensors")
     save_model(shared, plan.out / "models" / "shared.safetensors")
     patients = plan.config.patients.model_copy(update={"count": len(strategy.members)})

@@ -1,0 +1,53 @@
+"""Clipping, and differential privacy for a whole patient.
+
+Each client adds a share of the Gaussian noise to its own clipped update. Any sum of
+`privacy.min_clients` updates then holds all the noise that ε calls for.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from fed_ecg.config import Config
+from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.aggregation import flatten, unflatten
+from fed_ecg.model.model import Weights
+
+
+def clipped(update: np.ndarray, length: float) -> np.ndarray:
+    """Shorten a vector to at most this L2 norm."""
+    return update * (length / max(length, float(np.linalg.norm(update))))
+
+
+def with_noise(
+    trained: Weights, received: Weights, config: Config, seed: Sequence[int] | None
+) -> Weights:
+    """Return what a client may upload in place of its trained weights."""
+    start = flatten(received)
+    update = clipped(flatten(trained) - start, config.privacy.clip)
+    noise = np.random.default_rng(seed).normal(0, noise_share(config), len(update))
+    return unflatten(start + update + noise, received)
+
+
+@cache
+def noise_share(config: Config) -> float:
+    """Return the standard deviation of the noise that one client adds to each weight."""
+    privacy = config.privacy
+    if not privacy.epsilon:
+        return 0
+    from dp_accounting import get_sigma_gaussian
+
+    # R Gaussian mechanisms compose to exactly one that has 1/√R of their noise.
+    multiplier = get_sigma_gaussian(privacy.epsilon, privacy.delta) * math.sqrt(config.rounds.limit)
+    return multiplier * privacy.clip / math.sqrt(privacy.min_clients)
+
+
+def check_group(config: Config, clients: int) -> None:
+    """Refuse rounds whose noise would add up to less than ε calls for."""
+    if config.privacy.epsilon and clients < config.privacy.min_clients:
+        raise FedEcgError(
+            f"a round has {clients} clients, but privacy.epsilon counts on the noise of"
+            f" privacy.min_clients = {config.privacy.min_clients}; lower that or add patients"
+        )
