@@ -16,7 +16,6 @@ from fed_ecg.recordings.recording import CLASSES
 from fed_ecg.reports.beat_table import is_beat_table, write_beat_table
 from fed_ecg.reports.recording_report import recording_report
 
-
 SUFFIXES = ("fed", "csv", "html")
 
 
