@@ -164,7 +164,8 @@ def _read(source: str, folder: Path, children: tuple[Path, ...]) -> dict[str, An
         settings = {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise FedEcgError(f"config {path} is not valid UTF-8 TOML: {error}") from None
-    parent = settings.pop("extends", None if "architecture" in settings else "default")
+    complete = settings.keys() >= {"architecture", "pretraining", "personal", "rounds"}
+    parent = settings.pop("extends", None if complete else "default")
     if parent is None:
         return settings
     return _merge(_read(str(parent), path.parent, (*children, path)), settings)

@@ -3,7 +3,6 @@
 from fractions import Fraction
 
 import numpy as np
-from scipy.signal import resample_poly
 
 from fed_ecg.recordings.recording import Floats, Recording
 
@@ -14,7 +13,8 @@ MARGIN_SECONDS = 20  # the high-pass filter has forgotten an edge by then
 
 def clean(signal: Floats, fs: float, rate: int = RATE) -> Floats:
     """Resample (samples, leads) to `rate` and filter each lead with NeuroKit's `ecg_clean`."""
-    import neurokit2  # takes seconds, which a run on cached features never pays
+    import neurokit2  # these take seconds, which a run on cached features never pays
+    from scipy.signal import resample_poly
 
     ratio = Fraction(rate / fs).limit_denominator(10_000)
     leads = []

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fed_ecg.cli import analyze, simulate
+from fed_ecg.cli import analyze, deploy, simulate
 from fed_ecg.errors import FedEcgError
 from fed_ecg.progress import show_progress
 
@@ -17,11 +17,13 @@ app = typer.Typer(
 )
 app.add_typer(simulate.commands)
 app.add_typer(analyze.commands)
+app.add_typer(deploy.commands)
 
 
 def main() -> None:
-    for request in (signal.SIGTERM, signal.SIGHUP):  # unwind as for Ctrl-C, so that children end
-        signal.signal(request, lambda number, _: sys.exit(128 + number))
+    for request in signal.Signals:  # unwind as for Ctrl-C, so that children end
+        if request.name in ("SIGTERM", "SIGHUP") and signal.getsignal(request) != signal.SIG_IGN:
+            signal.signal(request, lambda number, _: sys.exit(128 + number))
     show_progress()
     try:
         app()

@@ -4,16 +4,18 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from fed_ecg.config import load_config
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.simulation.plan import Choices, cohort, make_plan, unused_folder
 from fed_ecg.files import write_text
-from fed_ecg.model.model import Model
 from fed_ecg.progress import log, quietly
 from fed_ecg.recordings.databases import folder_records
 from fed_ecg.scoring.comparison import compare_runs
+
+if TYPE_CHECKING:
+    from fed_ecg.model.model import Model
 
 ALL_CONFIGS = ("public", "local", "fedavg", "pooled", "patent", "default")
 
@@ -27,14 +29,14 @@ def run(
     out: str | Path | None = None,
 ) -> dict[str, Any]:
     """Run a federation, write its folder, and return what its `metrics.json` holds."""
+    data, clients, out = (Path(path) if path else None for path in (data, clients, out))
+    plan = make_plan(Choices(config, data, clients, seed, out))
     if engine == "ray":
         from fed_ecg.federation.simulation.ray_engine import run_on_ray as start
     elif engine == "local":
         from fed_ecg.federation.simulation.local_engine import run_locally as start
     else:
         raise FedEcgError(f"there is no engine {engine!r}; choose local or ray")
-    data, clients, out = (Path(path) if path else None for path in (data, clients, out))
-    plan = make_plan(Choices(config, data, clients, seed, out))
     with TemporaryDirectory() as folder:  # the engine gets the config as it was resolved here
         write_text(resolved := Path(folder, "config.toml"), plan.config.to_toml())
         start(Choices(resolved, data, clients, out=plan.out), len(plan.patients))
@@ -46,7 +48,7 @@ def pretrain(
     data: str | Path | None = None,
     also: Sequence[str | Path] = (),
     seed: int | None = None,
-) -> Model:
+) -> "Model":
     """Return a public model trained on DS1 and on each folder of annotated records in `also`."""
     from fed_ecg.federation.public import public_model
 

@@ -1,0 +1,3 @@
+from fed_ecg.cli import main
+
+main()
