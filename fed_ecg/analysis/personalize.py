@@ -11,6 +11,7 @@ from fed_ecg.model.model import Model
 from fed_ecg.model.stages import personalise
 from fed_ecg.recordings.labels import read_labels
 from fed_ecg.recordings.recording import Beats, Recording
+from fed_ecg.recordings.saved_labels import ReviewedBeats
 from fed_ecg.recordings.wfdb_records import record_stem
 
 MINUTES = 5
@@ -28,15 +29,20 @@ def personalize(
     """Fit a model to a recording's labelled beats, as a client of the federation does.
 
     `labels` is a file, an annotator such as "atr" (the default), or beats. Those of the first
-    `minutes` count: 5 by default, and all if it is `math.inf`.
+    `minutes` count: 5 by default, and all if it is `math.inf`. Those that `review` saved all count.
     """
-    minutes = MINUTES if minutes is None else minutes
-    if not minutes > 0:
+    if minutes is not None and not minutes > 0:
         raise FedEcgError(f"--minutes is {minutes:g}; give a number above 0")
     start, recording = as_model(model), as_recording(source, fs, lead)
     if not isinstance(labels, Beats):
         labels = _read(labels, source, recording.fs)
-    recording, labels = _needed_part(recording, labels, minutes)
+    if not isinstance(labels, ReviewedBeats):
+        minutes = minutes or MINUTES
+        recording, labels = _needed_part(recording, labels, minutes)
+    elif minutes and 60 * minutes <= labels.times[-1]:
+        raise FedEcgError(
+            "the labels of a review all count, wherever they lie; leave out --minutes"
+        )
     patient = labelled_patient(recording, labels, minutes, start.architecture.features)
     personal = personalise(start, patient)
     if personal is start:

@@ -32,7 +32,8 @@ class Client:
         """Train for one round, and return the base, which is all that is uploaded."""
         rounds, seed = self.config.rounds, self.config.seed
         received = self.model.part(rounds.part)
-        if self.model.personal.when == "before_rounds" and not self.personalised:
+        early = self.model.personal.when == "before_rounds" and not self.patient.reviewed
+        if early and not self.personalised:
             self._personalise()
         else:  # the head is frozen
             self.model = train_in_round(self.model, *self.examples(), rounds, round_number, seed)

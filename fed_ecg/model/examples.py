@@ -41,6 +41,7 @@ class Patient:
     beats: Beats
     feature_set: str
     use_cache: bool = False
+    reviewed: bool = False  # whether the labels are of chosen beats, and not of whole minutes
 
     @cached_property
     def cleaned(self) -> Floats:

@@ -1,6 +1,7 @@
 """From a recording and some labels to a patient that a model can learn from."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fed_ecg.beats.cleaning import clean_recording
 from fed_ecg.beats.detection import find_beats
@@ -8,6 +9,7 @@ from fed_ecg.errors import FedEcgError
 from fed_ecg.model.examples import UNLABELLED, Patient
 from fed_ecg.recordings.limits import check_long_enough
 from fed_ecg.recordings.recording import Beats, Floats, N, Q, Recording
+from fed_ecg.recordings.saved_labels import ReviewedBeats
 
 SAME_BEAT = 0.15  # seconds within which a label and a detection are one beat, as in EC57
 SLOWEST = 1.7  # seconds; labels that are usually further apart skip beats
@@ -24,9 +26,14 @@ def labelled_patient(
     """Return the patient whose beats have the classes of the first `minutes` (None: of all).
 
     Labels that mark every beat, as a reference `.atr` does, give the beats' positions alone.
-    Otherwise, and always if `sparse`, detected beats fill in as UNLABELLED.
+    Otherwise, and always if `sparse`, detected beats fill in as UNLABELLED. The labels that
+    `review` saved all count, whatever `minutes` is.
     """
     check_long_enough(recording.seconds)
+    if isinstance(labels, ReviewedBeats):
+        labels.check_made_on(recording)
+        beats = with_review(find_beats(recording, clean_recording(recording)).times, labels)
+        return Patient(recording, beats, feature_set, reviewed=True)
     minutes = np.inf if minutes is None else minutes
     check_labels_fit(recording, labels, minutes)
     known = labels.times < 60 * minutes
@@ -53,14 +60,22 @@ def check_labels_fit(recording: Recording, labels: Beats, minutes: float) -> Non
 
 def with_labels(detected: Floats, labels: Beats) -> Beats:
     """Return the labelled beats, and as UNLABELLED the detected ones that no label lies near."""
-    bounds = np.r_[-np.inf, labels.times, np.inf]
-    after = np.searchsorted(bounds, detected)
-    others = detected[
-        np.minimum(bounds[after] - detected, detected - bounds[after - 1]) > SAME_BEAT
-    ]
+    others = detected[~is_near(detected, labels.times)]
     times = np.r_[labels.times, others]
     order = np.argsort(times)
     return Beats(times[order], np.r_[labels.classes, np.full(len(others), UNLABELLED)][order])
+
+
+def with_review(detected: Floats, labels: ReviewedBeats) -> Beats:
+    """As `with_labels`, without the detections that were marked as no beat."""
+    return with_labels(detected[~is_near(detected, labels.not_beats)], labels)
+
+
+def is_near(times: Floats, marks: Floats) -> NDArray[np.bool_]:
+    """Tell for each time whether one of the ascending marks is the same beat."""
+    bounds = np.r_[-np.inf, marks, np.inf]
+    after = np.searchsorted(bounds, times)
+    return np.minimum(bounds[after] - times, times - bounds[after - 1]) <= SAME_BEAT
 
 
 def _mark_every_beat(labels: Beats, seconds: float) -> bool:

@@ -16,9 +16,15 @@ class Network(nn.Module):
     def __init__(self, base: nn.Module, head: nn.Module) -> None:
         super().__init__()
         self.base, self.head = base, head
+        self.correction: nn.Linear | None = None  # what a review taught; see correction.py
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.head(self.base(features))
+        return self.logits(features, self.base(features))
+
+    def logits(self, features: Tensor, embedding: Tensor) -> Tensor:
+        if self.correction is None:
+            return self.head(embedding)
+        return self.head(embedding) + self.correction(torch.cat([features, embedding], dim=1))
 
 
 class LeadwiseBase(nn.Module):

@@ -9,7 +9,7 @@ from fed_ecg.config import Config, Rounds
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.examples import Examples, Patient
 from fed_ecg.model.model import Model
-from fed_ecg.model.training import initial_weights, train
+from fed_ecg.model.training import embed, initial_weights, train
 
 
 def pretrain(patients: Sequence[Patient], config: Config, data: str) -> Model:
@@ -37,6 +37,11 @@ def pretrain(patients: Sequence[Patient], config: Config, data: str) -> Model:
 def personalise(model: Model, patient: Patient, seed: int = 0) -> Model:
     """Step d: fit the whole model, head included, to one patient's labelled beats."""
     schedule = model.personal
+    if patient.reviewed and len(patient.examples):  # few and lopsided: training would overfit them
+        from fed_ecg.model.correction import fit_correction  # scipy is slow to import
+
+        correction = fit_correction(model, *embed(model, patient.features), patient.beats.classes)
+        return correction.added_to(model, len(patient.examples))
     if not schedule.trains or not len(patient.examples):
         return model
     remixed = patient.remixes(schedule.remixes, seed, disguise=False)

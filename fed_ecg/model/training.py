@@ -77,6 +77,14 @@ def predict(model: Model, features: Floats) -> Floats:
         return torch.cat([network(block).softmax(dim=1) for block in blocks]).numpy()
 
 
+def embed(model: Model, features: Floats) -> tuple[Floats, Floats]:
+    """Return each beat's features with its embedding after them, and its logits."""
+    network, inputs = _network(model), torch.from_numpy(features)
+    with _one_thread(), torch.inference_mode():
+        embedding = torch.cat([network.base(block) for block in inputs.split(1024)])
+        return torch.cat([inputs, embedding], 1).numpy(), network.logits(inputs, embedding).numpy()
+
+
 def _batches(real: int, remixed: int, schedule: Schedule, rng: np.random.Generator) -> Integers:
     """Return (steps, batch size) rows of the real examples followed by the remixed ones."""
     from_remixed = int(schedule.batch_size * schedule.remix_share) if remixed else 0
@@ -140,6 +148,8 @@ def _blank_network(architecture: Architecture) -> Network:
 
 def _network(model: Model) -> Network:
     network = _blank_network(model.architecture)
+    if "correction.weight" in model.weights:
+        network.correction = torch.nn.Linear(*model.weights["correction.weight"].shape[::-1])
     try:
         network.load_state_dict({name: torch.tensor(x) for name, x in model.weights.items()})
     except RuntimeError as error:

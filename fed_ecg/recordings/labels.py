@@ -1,4 +1,4 @@
-"""A person's beat labels: WFDB annotations, or a table of times and classes."""
+"""A person's beat labels: WFDB annotations, a table of times and classes, or a review's."""
 
 import re
 from pathlib import Path
@@ -11,6 +11,7 @@ from fed_ecg.recordings import tables
 from fed_ecg.recordings.annotations import CLASS_OF_SYMBOL, beats_of, read_annotations
 from fed_ecg.recordings.leads import words
 from fed_ecg.recordings.recording import CLASSES, Beats, Floats
+from fed_ecg.recordings.saved_labels import SavedLabels
 from fed_ecg.recordings.wfdb_records import record_stem
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -36,7 +37,9 @@ def read_labels(source: str | Path, recording_path: Path, fs: float) -> Beats:
             raise FedEcgError(f"there is no label file {path}; check the path")
         path = Path(f"{record_stem(recording_path)}.{str(source).lstrip('.')}")
     try:
-        if path.is_file() and (
+        if path.suffix.lower() == ".json":
+            beats: Beats = SavedLabels.read(path).beats()
+        elif path.is_file() and (
             path.suffix.lower() in TABLE_SUFFIXES or b"\0" not in path.read_bytes()
         ):
             beats = _read_table(path, fs)

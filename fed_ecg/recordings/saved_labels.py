@@ -1,0 +1,92 @@
+"""The file in which `review` keeps a recording's labels: every step, so that each can be undone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from fed_ecg.cache import digest
+from fed_ecg.errors import FedEcgError
+from fed_ecg.files import write_text
+from fed_ecg.recordings.recording import CLASSES, Beats, Floats, Recording
+
+FORMAT_VERSION = 1
+SUFFIX = ".labels.json"
+
+Label = Literal["N", "S", "V", "F", "Q", "not a beat", "skip"]
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Step(BaseModel):
+    """One key press. A label at a time where no beat was detected adds a beat."""
+
+    label: Label
+    times: list[Seconds] = Field(min_length=1)
+    changed: int = 0  # how many other beats the model then classed differently
+
+
+@dataclass(frozen=True)
+class ReviewedBeats(Beats):
+    """Labels of chosen beats, anywhere in one recording."""
+
+    not_beats: Floats
+    signals: tuple[str, ...]
+
+    def check_made_on(self, recording: Recording) -> None:
+        if set(self.signals).isdisjoint(signal_digests(recording)):
+            raise FedEcgError(
+                f"these labels were made on another signal than that of {recording.name}; give"
+                " the recording that was reviewed, with the same --fs and --lead"
+            )
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+class SavedLabels(_Versioned):
+    format_version: int = FORMAT_VERSION
+    signals: tuple[str, ...]  # from `signal_digests`
+    by_oracle: bool = False  # whether reference annotations gave every answer
+    steps: list[Step] = []
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        content = path.read_bytes()
+        try:
+            if _Versioned.model_validate_json(content).format_version > FORMAT_VERSION:
+                raise FedEcgError(f"{path} is from a newer fed-ecg; upgrade to use it")
+            return cls.model_validate_json(content)
+        except ValidationError as error:
+            raise FedEcgError(
+                f"{path} is damaged or was not written by `fed-ecg review`; restore or move it"
+            ) from error
+
+    def write(self, path: Path) -> None:
+        write_text(path, self.model_dump_json())
+
+    def beats(self) -> ReviewedBeats:
+        """Return what the steps add up to. A later label replaces an earlier one."""
+        steps = [step for step in self.steps if step.label != "skip"][::-1]
+        codes = np.array([CLASSES.find(step.label) for step in steps], int)  # -1: not a beat
+        times = np.concatenate([[], *(step.times for step in steps)])
+        times, latest = np.unique(times, return_index=True)
+        classes = codes.repeat([len(step.times) for step in steps])[latest]
+        is_beat = classes >= 0
+        return ReviewedBeats(times[is_beat], classes[is_beat], times[~is_beat], self.signals)
+
+
+def signal_digests(recording: Recording) -> tuple[str, ...]:
+    """Identify each lead by its samples, so that neither names nor the leads' order matter."""
+    block, varies = 2**20, set()
+    seen: list[list[str]] = [[] for _ in recording.leads]
+    for start in range(0, recording.length, block):
+        samples = np.nan_to_num(recording.read(start, min(start + block, recording.length)))
+        for index, lead in enumerate(samples.T):
+            seen[index].append(digest(lead))
+            if np.ptp(lead):  # a flat lead could be anybody's
+                varies.add(index)
+    rate = round(float(recording.fs), 2)
+    return tuple(digest(rate, *seen[index]) for index in sorted(varies) or [0])
