@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fed_ecg.analysis.monitor import Monitor as Monitor
     from fed_ecg.analysis.personalize import personalize as personalize
     from fed_ecg.analysis.result import Analysis as Analysis
+    from fed_ecg.analysis.review.review import review as review
     from fed_ecg.errors import FedEcgError as FedEcgError
     from fed_ecg.federation.simulation.runs import compare as compare
     from fed_ecg.federation.simulation.runs import pretrain as pretrain
@@ -28,6 +29,7 @@ _HOMES = {
     "load_model": "model.model",
     "personalize": "analysis.personalize",
     "pretrain": "federation.simulation.runs",
+    "review": "analysis.review.review",
     "run": "federation.simulation.runs",
     "save_model": "model.model",
     "write_outputs": "reports.outputs",

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fed_ecg.cli import analyze, deploy, simulate
+from fed_ecg.cli import analyze, deploy, review, simulate
 from fed_ecg.errors import FedEcgError
 from fed_ecg.progress import show_progress
 
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.add_typer(simulate.commands)
 app.add_typer(analyze.commands)
+app.add_typer(review.commands)
 app.add_typer(deploy.commands)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
@@ -10,12 +10,14 @@ from pydantic import BaseModel, Field, ValidationError
 from fed_ecg.cache import digest
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import write_text
-from fed_ecg.recordings.recording import CLASSES, Beats, Floats, Recording
+from fed_ecg.recordings.recording import Beats, Floats, Recording
 
 FORMAT_VERSION = 1
 SUFFIX = ".labels.json"
 
 Label = Literal["N", "S", "V", "F", "Q", "not a beat", "skip"]
+LABELS: tuple[Label, ...] = get_args(Label)  # the classes come first, in their order
+NOT_A_BEAT = LABELS.index("not a beat")
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -70,11 +72,11 @@ class SavedLabels(_Versioned):
     def beats(self) -> ReviewedBeats:
         """Return what the steps add up to. A later label replaces an earlier one."""
         steps = [step for step in self.steps if step.label != "skip"][::-1]
-        codes = np.array([CLASSES.find(step.label) for step in steps], int)  # -1: not a beat
+        codes = np.array([LABELS.index(step.label) for step in steps], int)
         times = np.concatenate([[], *(step.times for step in steps)])
         times, latest = np.unique(times, return_index=True)
         classes = codes.repeat([len(step.times) for step in steps])[latest]
-        is_beat = classes >= 0
+        is_beat = classes != NOT_A_BEAT
         return ReviewedBeats(times[is_beat], classes[is_beat], times[~is_beat], self.signals)
 
 

@@ -1,0 +1,159 @@
+"""The state of a review: the labels so far, and what the model makes of every beat in their light."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.special import softmax
+
+from fed_ecg.analysis.analyze import model_signal
+from fed_ecg.analysis.classify import CONTEXT_BEATS, beat_classes, beat_features
+from fed_ecg.analysis.result import Analysis
+from fed_ecg.analysis.review.questions import best_question
+from fed_ecg.beats.cleaning import clean_recording
+from fed_ecg.beats.detection import find_beats
+from fed_ecg.beats.features import STRETCH_BEATS
+from fed_ecg.errors import FedEcgError
+from fed_ecg.model.correction import fit_correction
+from fed_ecg.model.examples import UNLABELLED
+from fed_ecg.model.labelling import is_near, with_review
+from fed_ecg.model.model import Model
+from fed_ecg.model.training import embed
+from fed_ecg.recordings.recording import Beats, Floats, N, Q, Recording
+from fed_ecg.recordings.saved_labels import Label, SavedLabels, Step, signal_digests
+
+RECENT = 10  # answers by which a review is judged to have settled
+SETTLED_SHARE = 0.002  # of the beats, which those answers together may have changed
+
+
+class Session:
+    """Everything follows from the steps, so an undo or a restart leads to the same state."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        model: Model,
+        saved: SavedLabels | None = None,
+        save: Callable[[SavedLabels], None] = lambda _: None,
+    ) -> None:
+        self.recording, self.start, self._save = recording, model, save
+        self.saved = saved or SavedLabels(signals=signal_digests(recording))
+        self.cleaned = clean_recording(recording)
+        self.found = find_beats(recording, self.cleaned)
+        if not len(self.found.times):
+            raise FedEcgError(
+                f"no heartbeats were found in {recording.name}, so there is nothing to review;"
+                " check the electrodes, --lead and the sampling rate"
+            )
+        self._signal = model_signal(model, recording, self.cleaned)
+        self.times, self._patched = self.found.times, False
+        self._inputs, self._logits = self._describe(self.times)
+        self._paced = self.times[beat_classes(self.cleaned, self.times, self._logits) == Q]
+        self._learn(self.saved)
+        self._describe_afresh()
+
+    def answer(self, label: Label, times: Sequence[float]) -> None:
+        """Label some beats, learn from it, and save. A time where no beat is adds one."""
+        step = Step(label=label, times=list(times))
+        self._go_to([*self.saved.steps, step], step)
+
+    def undo(self) -> Step | None:
+        """Take back the last step, and return it."""
+        last = self.saved.steps[-1] if self.saved.steps else None
+        self._go_to(self.saved.steps[:-1])
+        return last
+
+    @cached_property
+    def question(self) -> float | None:
+        """The time of the beat that is most worth a label, or None if none is left."""
+        skipped = [time for step in self.saved.steps if step.label == "skip" for time in step.times]
+        unasked = (self.given == UNLABELLED) & ~is_near(self.times, np.sort(skipped))
+        index = best_question(self._correction, self._inputs, self.logits, unasked)
+        return None if index is None else float(self.times[index])
+
+    @property
+    def changes(self) -> list[int]:
+        """For each label, how many other beats it changed."""
+        return [step.changed for step in self.saved.steps if step.label != "skip"]
+
+    @property
+    def settled(self) -> bool:
+        recent = self.changes[-RECENT:]
+        return len(recent) == RECENT and sum(recent) <= SETTLED_SHARE * len(self.times)
+
+    def result(self, model_name: str) -> tuple[Analysis, Model]:
+        """Return the personal model, and the analysis that it gives with the labels on top."""
+        self._describe_afresh()
+        probabilities, labelled = softmax(self.logits, axis=1), self.given != UNLABELLED
+        classes = beat_classes(self.cleaned, self.times, probabilities)
+        analysis = Analysis(
+            name=self.recording.name,
+            fs=self.recording.fs,
+            leads=self.recording.leads,
+            signal=self.cleaned,
+            beats=Beats(self.times, np.where(labelled, self.given, classes)),
+            probabilities=probabilities,
+            unreadable=self.found.unreadable,
+            model_name=model_name,
+            reviewed=labelled,
+        )
+        count = int(labelled.sum())
+        return analysis, self._correction.added_to(self.start, count) if count else self.start
+
+    def _go_to(self, steps: list[Step], new: Step | None = None) -> None:
+        saved = self.saved.model_copy(update={"steps": steps})
+        times, classes = self.times, self.classes
+        try:
+            self._learn(saved)
+            if new:
+                _, old, kept = np.intersect1d(times, self.times, True, return_indices=True)
+                free = self.given[kept] == UNLABELLED
+                new.changed = int((classes[old] != self.classes[kept])[free].sum())
+            self._save(saved)
+        except BaseException:  # never show a label that isn't on disk
+            self._learn(self.saved)
+            raise
+        self.saved = saved
+
+    def _learn(self, saved: SavedLabels) -> None:
+        self.labels = saved.beats()
+        beats = with_review(self.found.times, self.labels)
+        if not len(beats):
+            raise FedEcgError("that would leave no beat at all; keep at least one")
+        self._move_to(beats.times)
+        self.given = beats.classes
+        self._correction = fit_correction(self.start, self._inputs, self._logits, self.given)
+        self.logits = self._logits + self._correction(self._inputs)
+        classes = self.logits.argmax(axis=1)
+        classes[is_near(self.times, self._paced) & (classes != N)] = Q
+        self.classes = np.where(self.given == UNLABELLED, classes, self.given)
+        vars(self).pop("question", None)
+
+    def _move_to(self, times: Floats) -> None:
+        """Take other beats. Only those around the difference are described anew, which is quick."""
+        differing = np.setxor1d(times, self.times, assume_unique=True)
+        if not len(differing):
+            return
+        first, last = np.searchsorted(times, differing[[0, -1]])
+        reach = STRETCH_BEATS if len(times) <= STRETCH_BEATS else STRETCH_BEATS // 4
+        start, stop = max(0, first - reach), min(len(times), last + reach)
+        lead_in = min(start, CONTEXT_BEATS)
+        fresh = self._describe(times[start - lead_in : stop + CONTEXT_BEATS])
+        old_stop = stop + len(self.times) - len(times)
+        self._inputs, self._logits = (
+            np.concatenate([old[:start], new[lead_in:][: stop - start], old[old_stop:]])
+            for old, new in zip((self._inputs, self._logits), fresh, strict=True)
+        )
+        self.times, self._patched = times, stop - start < len(times)
+
+    def _describe_afresh(self) -> None:
+        """Replace patched descriptions by those that `analyze` would make."""
+        if self._patched:
+            self._inputs, self._logits = self._describe(self.times)
+            self._patched = False
+            self._learn(self.saved)
+
+    def _describe(self, times: Floats) -> tuple[Floats, Floats]:
+        blocks = beat_features(self.start, self._signal, times, self.found.unreadable)
+        inputs, logits = zip(*(embed(self.start, block) for block in blocks), strict=True)
+        return np.concatenate(inputs), np.concatenate(logits)
