@@ -12,7 +12,7 @@ from fed_ecg.beats.quality import Stretch
 from fed_ecg.cli import app
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.annotations import beats_of, read_annotations
-from fed_ecg.recordings.recording import S, V
+from fed_ecg.recordings.recording import N, Q, S, V
 from fed_ecg.recordings.synthetic import FS, synthetic_patient, write_synthetic_patient
 from fed_ecg.scoring.ec57 import confusion_matrix, figures
 
@@ -50,6 +50,15 @@ def test_gaps_make_no_ectopic_beats_and_no_pauses():
     assert [stretch.reason for stretch in analysis.unreadable] == ["missing"] * 5
     assert len(analysis.beats) > 80 and S not in analysis.beats.classes
     assert find_events(analysis.beats, analysis.unreadable) == []
+
+
+def test_a_beat_cut_by_a_gap_is_not_called_ventricular():
+    signal, cut = SIGNAL.copy(), TRUTH.times[TRUTH.classes == N][5::8]
+    for time in cut:
+        signal[round((time + 0.03) * FS) : round((time + 0.3) * FS)] = np.nan
+    beats = fed_ecg.analyze(signal, FS).beats
+    classes = beats.classes[np.abs(beats.times[:, None] - cut).min(axis=1) < 0.1]
+    assert len(classes) > 5 and set(classes) <= {N, Q}
 
 
 def test_features_see_an_ordinary_interval_across_a_gap():

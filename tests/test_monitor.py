@@ -149,7 +149,7 @@ def test_reads_one_sample_a_line(text, samples, warnings):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"time,mV\n0.000,0.12\n", "several columns"),
+        (b"time,mV\n" + b"0.000,0.12\n" * 99, "several columns"),
         (b"ecg\n", "no samples"),
         (b"\1" * 50_000, "no line breaks"),
     ],

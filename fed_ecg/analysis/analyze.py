@@ -21,12 +21,13 @@ def analyze(
     found = find_beats(recording, cleaned)
     signal = model_signal(classifier, recording, cleaned)
     probabilities = beat_probabilities(classifier, signal, found.times, found.unreadable)
+    classes = beat_classes(cleaned, found.times, probabilities, found.unreadable)
     return Analysis(
         name=recording.name,
         fs=recording.fs,
         leads=recording.leads,
         signal=cleaned,
-        beats=Beats(found.times, beat_classes(cleaned, found.times, probabilities)),
+        beats=Beats(found.times, classes),
         probabilities=probabilities,
         unreadable=found.unreadable,
         model_name=model_name(model),

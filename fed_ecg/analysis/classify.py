@@ -10,10 +10,11 @@ from fed_ecg.beats.pacing import paced
 from fed_ecg.beats.quality import Stretch
 from fed_ecg.model.model import Model
 from fed_ecg.model.training import predict
-from fed_ecg.recordings.recording import CLASSES, Beats, Floats, Integers, Q
+from fed_ecg.recordings.recording import CLASSES, Beats, Floats, Integers, N, Q
 
 BLOCK_BEATS = 12_000  # whose features are held at once
 CONTEXT_BEATS = 60  # either side of a beat, that its features depend on
+HALF_QRS = 0.1  # seconds
 MARGIN = 1  # seconds of signal either side of a beat, that its features depend on
 
 
@@ -39,10 +40,18 @@ def beat_features(
         yield model.features.extract(*spliced)[lead_in:][: stop - start]
 
 
-def beat_classes(cleaned: Floats, times: Floats, probabilities: Floats) -> Integers:
-    """Return each beat's likeliest class, or Q if it is paced. `cleaned` is at RATE."""
+def beat_classes(
+    cleaned: Floats, times: Floats, probabilities: Floats, unreadable: Sequence[Stretch] = ()
+) -> Integers:
+    """Return each beat's likeliest class. `cleaned` is at RATE.
+
+    A beat that only looks ectopic, because it is paced or a part of its QRS complex is lost, is Q.
+    """
     classes = probabilities.argmax(axis=1)
     classes[paced(cleaned, Beats(times, classes))] = Q
+    lost = np.ravel([stretch[:2] for stretch in unreadable if stretch.reason != "noisy"])
+    cut = lost.searchsorted(times - HALF_QRS) != lost.searchsorted(times + HALF_QRS)
+    classes[cut & (classes != N)] = Q
     return classes
 
 

@@ -102,8 +102,8 @@ class Monitor:
 
         probabilities = beat_probabilities(self.model, self._signal(), times - origin, unreadable)
         classes = probabilities.argmax(axis=1)
-        if (classes[first:stop] != N).any():  # only these may turn out to be paced
-            classes = beat_classes(self._cleaned.rows, times - origin, probabilities)
+        if (classes[first:stop] != N).any():  # only these may turn out to be Q
+            classes = beat_classes(self._cleaned.rows, times - origin, probabilities, unreadable)
         return [
             update
             for i in range(first, stop)

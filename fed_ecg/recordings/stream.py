@@ -10,10 +10,10 @@ import numpy as np
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.recording import Floats, Recording
-from fed_ecg.recordings.tables import ENCODING, NUMBER
+from fed_ecg.recordings.tables import ENCODING
 
 LONGEST_LINE = 10_000  # characters
-COLUMNS = re.compile(rf"(?:{NUMBER.pattern}|[\d:.TZ+-]+)(?:[\s;,|]+{NUMBER.pattern})+[\s;,|]*")
+LONGEST_PREAMBLE = 50  # lines with a digit, before the first that is a number
 
 
 def replay(recording: Recording) -> Iterator[Floats]:
@@ -29,7 +29,7 @@ def read_stream(stream: BufferedIOBase, warn: Callable[[str], None]) -> Iterator
     Blank lines, comments and the lines before the first number are skipped. After it, a line that
     is no number is a missing sample, so that the clock stays right.
     """
-    started = warned = False
+    started, warned, preamble = False, False, 0
     for lines in _lines(stream):
         samples = []
         for line in lines:
@@ -38,10 +38,11 @@ def read_stream(stream: BufferedIOBase, warn: Callable[[str], None]) -> Iterator
                 samples.append(float(text.replace(",", ".").replace("−", "-")))
                 started = True
             except ValueError:
-                if not started and len(text) < 200 and COLUMNS.fullmatch(text):
+                preamble += not started and any(map(str.isdigit, text))
+                if preamble > LONGEST_PREAMBLE:
                     raise FedEcgError(
-                        "standard input has several columns; send one sample a line,"
-                        " as `cut -d, -f2` does, or name the file"
+                        "standard input has several columns, or units; send one plain number a"
+                        " line, as `cut -d, -f2` does, or name the file"
                     ) from None
                 if started and line.strip() and not text.startswith("#"):
                     samples.append(nan)
