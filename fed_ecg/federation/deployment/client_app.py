@@ -1,0 +1,64 @@
+"""The ClientApp of a deployment. Nothing leaves it but empty replies and SecAgg+'s messages."""
+
+from functools import cache
+from typing import Any
+
+from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
+from flwr.clientapp import ClientApp
+from flwr.clientapp.typing import ClientAppCallable
+
+from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.deployment.secure_sum import take_part
+from fed_ecg.federation.deployment.terminal import Terminal
+from fed_ecg.federation.records import unpack
+from fed_ecg.progress import log
+
+FAILED = "the client failed or refused; its own log says why"
+
+
+@cache
+def _terminal(*options: tuple[str, Any]) -> Terminal:
+    return Terminal(**dict(options))
+
+
+def terminal_of(context: Context) -> Terminal:
+    """Return the terminal that the node's own config describes. The run's config is the server's."""
+    return _terminal(*context.node_config.items())
+
+
+def keep_failures_private(message: Message, context: Context, handle: ClientAppCallable) -> Message:
+    """Flower would send an exception's text to the server, and that may name the patient."""
+    try:
+        return handle(message, context)
+    except Exception as error:
+        cause = str(error) if isinstance(error, FedEcgError | OSError) else repr(error)
+        context.state["failure"] = ConfigRecord({"cause": cause})
+        log.warning(f"Declined a request: {cause}")
+        return Message(Error(0, FAILED), reply_to=message)
+
+
+app = ClientApp(mods=[keep_failures_private])
+
+
+@app.query("enrol")
+def enrol(message: Message, context: Context) -> Message:
+    """Step b."""
+    settings, public = message.content["settings"], unpack(message.content.array_records["public"])
+    terminal_of(context).enrol(str(settings["config"]), public, str(settings["trained_on"]))
+    return Message(RecordDict(), reply_to=message)
+
+
+@app.train()
+def train(message: Message, context: Context) -> Message:
+    """Steps d to f."""
+    if message.metadata.message_type != "train":  # SecAgg+ lets "train.default" through unmasked
+        raise FedEcgError("the server asked for training without secure aggregation")
+    terminal = terminal_of(context)
+    return take_part(message, context, terminal.contribute, terminal.config.privacy.min_clients)
+
+
+@app.evaluate()
+def finish(message: Message, context: Context) -> Message:
+    """Step g."""
+    terminal_of(context).finish(unpack(message.content.array_records["final"]).get("aggregate"))
+    return Message(RecordDict(), reply_to=message)

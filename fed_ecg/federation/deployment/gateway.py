@@ -1,0 +1,67 @@
+"""nginx, the only thing that listens on the clients' address.
+
+Flower's Control API has no authentication and shares the nodes' port, so the SuperLink stays on
+loopback, and nginx passes on the Fleet calls that a node needs and nothing else.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.deployment.site import Site, check_address
+from fed_ecg.files import write_text
+
+NODE_CALLS = (
+    *("activate-node", "deactivate-node", "send-node-heartbeat", "get-run", "get-fab"),
+    *("pull-messages", "push-messages", "pull-object", "push-object", "confirm-message-received"),
+)
+
+# Each call is matched whole and passed on under a fixed path, so no spelling reaches another route.
+ROUTE = """\
+    location = {path} {{
+      limit_except POST {{ deny all; }}
+      proxy_pass https://superlink{path};
+    }}"""
+SETTINGS = """\
+daemon off;
+pid nginx.pid;
+error_log stderr;
+events {{ worker_connections 2048; }}
+http {{
+  access_log off;
+  server_tokens off;
+  # Bodies are streamed, so nothing is written here.
+  client_body_temp_path spool; proxy_temp_path spool; fastcgi_temp_path spool;
+  uwsgi_temp_path spool; scgi_temp_path spool;
+  upstream superlink {{ server 127.0.0.1:{port}; keepalive 32; keepalive_timeout 2s; }}
+  server {{
+    listen {listen} ssl;
+    ssl_certificate server.pem;
+    ssl_certificate_key server.key;
+    ssl_protocols TLSv1.3;
+    client_max_body_size 16m;
+    proxy_http_version 1.1;
+    proxy_set_header Connection "";
+    proxy_request_buffering off;
+    proxy_max_temp_file_size 0;
+{routes}
+    location / {{ return 403; }}
+  }}
+}}
+"""
+
+
+def find_nginx() -> str:
+    path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])
+    if not (program := shutil.which("nginx", path=path)):
+        raise FedEcgError("the server needs nginx; install it, as with `apt install nginx-light`")
+    return program
+
+
+def write_gateway(site: Site, listen: str, superlink_port: int) -> list[str | Path]:
+    """Write nginx's settings into the site, and return the command that starts it."""
+    routes = "\n".join(ROUTE.format(path=f"/v1/fleet/{call}") for call in NODE_CALLS)
+    settings = SETTINGS.format(listen=check_address(listen), port=superlink_port, routes=routes)
+    write_text(site.path / "nginx.conf", settings)
+    return [find_nginx(), "-p", site.path, "-c", "nginx.conf"]

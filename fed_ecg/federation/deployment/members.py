@@ -1,0 +1,72 @@
+"""The members as the server sees them: who is connected, and who answers in time."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from flwr.app import Message
+from flwr.serverapp import Grid
+
+from fed_ecg.federation.deployment.site import Site
+from fed_ecg.federation.deployment.transport import LONGEST_PAUSE, pauses
+from fed_ecg.progress import log
+
+
+class Visit(NamedTuple):
+    """One unbroken connection of a member. A client that restarts begins another."""
+
+    node: int
+    name: str
+    since: str
+
+
+class Members:
+    """A Grid's `send_and_receive`, which gives up on a client as soon as it has gone."""
+
+    def __init__(self, grid: Grid, site: Site, timeout: float, on_change: Callable[[], None]):
+        self.grid, self.site, self.timeout, self.on_change = grid, site, timeout, on_change
+        self.visits: set[Visit] = set()
+
+    def connected(self) -> set[Visit]:
+        before, roster = self.visits, self.site.roster()
+        self.visits = {
+            Visit(node.node_id, roster[node.public_key], node.last_activated_at)
+            for node in self.grid.get_nodes()
+            if node.public_key in roster
+        }
+        for change, visits in (("left", before - self.visits), ("connected", self.visits - before)):
+            for visit in visits:
+                log.info(f"{visit.name} {change}")
+        if self.visits != before:
+            self.on_change()
+        return self.visits
+
+    def send_and_receive(self, messages: Iterable[Message], timeout: None = None) -> list[Message]:
+        """Return the replies that are no errors and come within the site's timeout."""
+        visits = {visit.node: visit for visit in self.visits}
+        messages = [each for each in messages if each.metadata.dst_node_id in visits]
+        if not messages:
+            return []
+        asked = [visits[each.metadata.dst_node_id] for each in messages]
+        sent = zip(self.grid.push_messages(messages), asked, strict=True)
+        awaited, replies = {key: visit for key, visit in sent if key}, []
+        started = checked = time.monotonic()
+        waits = pauses()
+        while awaited:
+            time.sleep(next(waits))
+            now = time.monotonic()
+            present = set(asked)
+            if now > checked + LONGEST_PAUSE:
+                checked, present = now, self.connected()
+            for reply in self.grid.pull_messages(list(awaited)):  # a last word counts too
+                visit = awaited.pop(reply.metadata.reply_to_message_id, None)
+                if visit and reply.has_error():
+                    log.warning(f"{visit.name} failed or has gone; its own log says why")
+                elif visit:
+                    replies.append(reply)
+            awaited = {key: visit for key, visit in awaited.items() if visit in present}
+            if now > started + self.timeout:
+                break
+        for visit in awaited.values():
+            log.warning(f"{visit.name} did not answer within {self.timeout:g} s")
+        return replies

@@ -1,0 +1,181 @@
+"""A patient's node: a SuperNode's side of Flower's Fleet API, with the ClientApp in this process.
+
+Unlike `flower-supernode` it starts no process for a message, and never runs code from the server.
+"""
+
+import os
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import httpx
+from flwr.app import Context, Message, RecordDict
+from flwr.app.message import remove_content_from_message
+from flwr.common.constant import HEARTBEAT_MIN_INTERVAL
+from flwr.common.serde import message_to_proto
+from flwr.proto import fleet_pb2 as fleet
+from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
+from flwr.proto.node_pb2 import Node
+from flwr.supercore.inflatable.inflatable_object import get_all_nested_objects, get_object_tree
+from flwr.supercore.inflatable.inflatable_protobuf_utils import make_push_object_fn_protobuf
+from flwr.supercore.inflatable.inflatable_utils import (
+    ObjectPullError,
+    ObjectPushError,
+    push_objects,
+)
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.supernode.fleet_http_client import FleetHttpClient
+from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
+from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.deployment.client_app import app, terminal_of
+from fed_ecg.federation.deployment.credentials import read_node_key
+from fed_ecg.federation.deployment.site import Bundle
+from fed_ecg.federation.deployment.transport import LONGEST_PAUSE, fetch, pauses
+from fed_ecg.federation.records import act_as
+from fed_ecg.files import write_text
+from fed_ecg.progress import log
+
+DOWNLOAD_SECONDS = 60
+
+
+def run_client(bundle: str | Path, recording: str | Path, **options: Any) -> Path:
+    """Take part until the patient has their own model, and return its file.
+
+    `options` are those of `Terminal`.
+    """
+    own = {"bundle": str(bundle), "recording": str(recording), **options}
+    context = Context(0, 0, own, RecordDict(), {})
+    terminal = terminal_of(context)
+    with terminal.bundle.claimed():
+        terminal.bundle.key.chmod(0o600)  # copying may have widened it
+        os.environ["FED_ECG_CACHE"] = str(terminal.bundle.path / "cache")
+        connection = Connection(terminal.bundle)
+        terminal.prepare()
+        _stay_connected(connection, context)
+    return terminal.bundle.model
+
+
+def _stay_connected(connection: "Connection", context: Context) -> None:
+    bundle, waiting = connection.bundle, False
+    while True:
+        try:
+            with connection.signed_in():
+                waiting = False
+                log.info(f"Connected to {bundle.address}")
+                return _answer_until_finished(connection, context)
+        except (httpx.HTTPError, ObjectPullError, ObjectPushError) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise FedEcgError(
+                    f"{bundle.address} has no valid certificate from the CA in {bundle.ca};"
+                    " check the address, and that the bundle is this server's"
+                ) from None
+            if bundle.model.exists():
+                log.info("The server has gone, and this client has its model already")
+                return None
+            if not waiting:
+                log.info(f"Waiting for the server at {bundle.address}")
+            waiting = True
+            time.sleep(LONGEST_PAUSE)
+
+
+def _answer_until_finished(connection: "Connection", context: Context) -> None:
+    while True:
+        message = connection.receive()
+        act_as(connection.node.node_id, message.metadata.run_id)
+        reply = app(message, context)
+        connection.send(reply)
+        kind = message.metadata.message_type
+        if reply.has_error() and kind != "train":  # it may sit out a round, but nothing else
+            raise FedEcgError(context.state["failure"]["cause"])
+        if kind == "evaluate":
+            return
+
+
+class Connection:
+    """Flower's Fleet client over TLS, signing each request with the bundle's key."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle, self.node, key = bundle, Node(), read_node_key(bundle.key)
+        self.public_key = public_key_to_bytes(key.public_key())
+        try:
+            trust = ssl.create_default_context(cafile=bundle.ca)
+        except OSError:
+            raise FedEcgError(f"{bundle.ca} is missing or damaged; copy the bundle again") from None
+        signer = NodeAuthHttpInterceptor(key, key.public_key())
+        self.api = FleetHttpClient(f"https://{bundle.address}", interceptors=[signer], verify=trust)
+
+    @contextmanager
+    def signed_in(self) -> Iterator[None]:
+        # After a crash the SuperLink holds this node to be online, and would refuse it for a while.
+        last = self.bundle.path / "node-id"
+        with suppress(FileNotFoundError, ValueError):
+            self._sign_out(int(last.read_text()))
+        self.node = Node(node_id=self._activate())
+        write_text(last, str(self.node.node_id))
+        leaving = threading.Event()
+        heart = threading.Thread(target=self._beat, args=[leaving], daemon=True)
+        heart.start()
+        try:
+            yield  # and no signing out after the last reply: the SuperLink would discard it
+        except BaseException:
+            leaving.set()
+            heart.join()
+            self._sign_out(self.node.node_id)
+            raise
+        leaving.set()
+
+    def receive(self) -> Message:
+        request, waits = fleet.PullMessagesRequest(node=self.node), pauses()
+        while not (response := self.api.PullMessages(request)).messages_list:
+            time.sleep(next(waits))
+        run, tree = response.messages_list[0].metadata.run_id, response.message_object_trees[0]
+        return fetch(self.api, self.node, run, tree, DOWNLOAD_SECONDS)
+
+    def send(self, reply: Message) -> None:
+        vars(reply.metadata)["_message_id"] = reply.object_id
+        request = fleet.PushMessagesRequest(
+            node=self.node,
+            messages_list=[message_to_proto(remove_content_from_message(reply))],
+            message_object_trees=[get_object_tree(reply)],
+        )
+        response, run = self.api.PushMessages(request), reply.metadata.run_id
+        push = make_push_object_fn_protobuf(
+            self.api.PushObject, self.node, run, response.session_id
+        )
+        wanted = set(response.objects_to_push)
+        push_objects(get_all_nested_objects(reply), push, object_ids_to_push=wanted)
+
+    def _activate(self) -> int:
+        request = fleet.ActivateNodeRequest(
+            public_key=self.public_key, heartbeat_interval=HEARTBEAT_MIN_INTERVAL
+        )
+        try:
+            return self.api.ActivateNode(request).node_id
+        except httpx.HTTPStatusError as error:
+            if error.response.status_code in (502, 503, 504):  # the SuperLink is starting or ending
+                raise
+            if error.response.status_code == httpx.codes.UNAUTHORIZED:
+                raise FedEcgError(
+                    "the server refused this client's signed time; set this machine's clock"
+                ) from None
+            raise FedEcgError(
+                f"the server refused the key {self.bundle.key}: it is revoked, unknown there, or in"
+                " use by another client; stop that one, or ask the operator for a new bundle"
+            ) from None
+
+    def _sign_out(self, node: int) -> None:
+        with suppress(httpx.HTTPError):
+            self.api.DeactivateNode(fleet.DeactivateNodeRequest(node_id=node))
+
+    def _beat(self, leaving: threading.Event) -> None:
+        request = SendNodeHeartbeatRequest(
+            node=self.node, heartbeat_interval=HEARTBEAT_MIN_INTERVAL
+        )
+        while not leaving.wait(HEARTBEAT_MIN_INTERVAL / 3):
+            with suppress(httpx.HTTPError):
+                self.api.SendNodeHeartbeat(request)

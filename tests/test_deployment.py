@@ -1,0 +1,433 @@
+"""The deployment's two apps, joined in this process. test_deployment_processes.py has the rest."""
+
+import copy
+import json
+import stat
+from types import SimpleNamespace
+
+import dp_accounting
+import numpy as np
+import pytest
+import tomli_w
+from flwr.app import ConfigRecord, Context, Message, RecordDict
+from flwr.common import bytes_to_ndarray
+from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS, Key, Stage
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fed_ecg
+from fed_ecg.config import load_config
+from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.aggregation import flatten, weighted_mean
+from fed_ecg.federation.client import Client
+from fed_ecg.federation.deployment import client_app, secure_sum, server_app, transport
+from fed_ecg.federation.deployment.checkpoints import load_checkpoint
+from fed_ecg.federation.deployment.contribution import contribution, read_sum, value_limit
+from fed_ecg.federation.deployment.server_app import Patience, SecureStrategy, starting_model
+from fed_ecg.federation.deployment.site import Bundle, Site, set_up
+from fed_ecg.federation.deployment.status import describe
+from fed_ecg.federation.deployment.terminal import Terminal
+from fed_ecg.federation.privacy import noise_share, with_noise
+from fed_ecg.federation.records import SERVER_NODE, act_as
+from fed_ecg.recordings.synthetic import write_synthetic_patient
+
+TINY = {
+    "patients": {"train_minutes": 1},
+    "synthetic": {"public_records": 2, "patients": 3, "minutes": 2},
+    "architecture": {"features": "window", "network": "dense"},
+    "pretraining": {"steps": 40},
+    "rounds": {
+        "limit": 3,
+        "threshold": 1e-9,
+        "steps": 4,
+        "optimiser": "sgd",
+        "learning_rate": 0.02,
+    },
+    "personal": {"steps": 4, "optimiser": "sgd", "learning_rate": 0.02},
+}
+NAMES = ["p0", "p1", "p2", "p3"]
+
+
+def write_config(path, **changes):
+    sections = {name: TINY.get(name, {}) | changes.get(name, {}) for name in TINY | changes}
+    path.write_text(tomli_w.dumps(sections))
+    return path
+
+
+def write_patients(folder, names):
+    for seed, name in enumerate(names):
+        write_synthetic_patient(folder / name, 100 + seed, 120)
+    return folder
+
+
+def assert_same_model(path, expected_path, tolerance=2e-5):
+    weights, expected = (
+        flatten(fed_ecg.load_model(each).weights) for each in (path, expected_path)
+    )
+    assert np.abs(weights - expected).max() < tolerance
+
+
+class Crash(Exception):
+    pass
+
+
+class Network:
+    """A Grid that calls the deployment's ClientApp. `fault(name, message)` may lose a message."""
+
+    def __init__(self, site, records):
+        act_as(SERVER_NODE, 1)
+        self.site, self.records, self.nodes = site, records, {}
+        self.fault = lambda name, message: False
+        self.waiting, self.replies, self.visits = {}, [], 0
+
+    def connect(self, *names):
+        for name in names:
+            self.leave(name)
+            self.visits += 1
+            key = next(key for key, member in self.site.roster().items() if member == name)
+            own = {"bundle": str(self.bundle(name).path), "recording": str(self.records / name)}
+            self.nodes[name] = SimpleNamespace(
+                node_id=10 + int(name[1:]),
+                public_key=key,
+                last_activated_at=str(self.visits),
+                context=Context(1, 0, own, RecordDict(), {}),
+            )
+
+    def leave(self, name):
+        self.nodes.pop(name, None)
+        return True
+
+    def bundle(self, name):
+        return Bundle(self.site.path / "bundles" / name)
+
+    def serve(self, **patience):
+        patience = Patience(**{"timeout": 0.05, "wait": 0.05} | patience)
+        strategy = SecureStrategy(self.site, starting_model(self.site, None, None), patience)
+        strategy.serve(self)
+        return strategy
+
+    def get_nodes(self):
+        return list(self.nodes.values())
+
+    def push_messages(self, messages):
+        for message in map(copy.deepcopy, messages):
+            key = vars(message.metadata)["_message_id"] = message.object_id
+            name = f"p{message.metadata.dst_node_id - 10}"
+            if name in self.nodes and not self.fault(name, message):
+                self.waiting[key] = client_app.app(message, self.nodes[name].context)
+                self.replies.append(self.waiting[key])
+            yield key
+
+    def pull_messages(self, keys):
+        return [self.waiting.pop(key) for key in keys if key in self.waiting]
+
+
+def at(message, number, stage):
+    terms = message.content.config_records.get(RECORD_KEY_CONFIGS, {})
+    return message.metadata.group_id == str(number) and terms.get(Key.STAGE) == stage
+
+
+@pytest.fixture(scope="module")
+def records(tmp_path_factory):
+    return write_patients(tmp_path_factory.mktemp("records"), [*NAMES, "p4"])
+
+
+@pytest.fixture
+def federation(tmp_path, records, monkeypatch):
+    monkeypatch.setattr(server_app, "IDLE_SECONDS", 0.001)
+    monkeypatch.setattr(transport, "SHORTEST_PAUSE", 0.001)
+
+    def make(size=3, **changes):
+        config = write_config(tmp_path / "tiny.toml", **changes)
+        network = Network(set_up(tmp_path / "site", NAMES[:size], config=config), records)
+        network.connect(*NAMES[:size])
+        return network
+
+    return make
+
+
+@pytest.fixture
+def simulate(tmp_path, records):
+    def run(count=3, **changes):
+        changes["patients"] = {"count": count}
+        config = write_config(tmp_path / "simulated.toml", **changes)
+        return fed_ecg.run(config, clients=records, out=tmp_path / "run"), tmp_path / "run/models"
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"rounds": {"server_rate": 2.0, "server_momentum": 0.5}},
+        {"personal": {"when": "before_rounds"}, "rounds": {"threshold": 0.5}},
+        {"rounds": {"limit": 0}},
+    ],
+)
+def test_models_and_ending_are_the_simulations(federation, simulate, changes):
+    network, (metrics, models) = federation(**changes), simulate(**changes)
+    assert network.serve().ending() == metrics["ending"]
+    assert_same_model(network.site.shared, models / "shared.safetensors")
+    for name in NAMES[:3]:
+        assert_same_model(network.bundle(name).model, models / f"{name}.safetensors")
+
+
+def test_the_server_gets_masked_vectors_and_constants(federation):
+    network = federation()
+    network.serve()
+    masked, clear = [], set()
+    for reply in network.replies:
+        assert not any(reply.content.array_records.values())
+        others = {k: dict(v) for k, v in reply.content.items() if k != RECORD_KEY_CONFIGS}
+        clear.add(json.dumps(others))
+        masked += reply.content.get(RECORD_KEY_CONFIGS, {}).get(Key.MASKED_PARAMETERS, [])[1:]
+    assert len(clear) == 2  # nothing, or the same FitRes from everyone
+    assert len(masked) == 9
+    for vector in map(bytes_to_ndarray, masked):  # unmasked numbers would all fall in the first bin
+        counts = np.histogram(vector, bins=16, range=(0, 2**32))[0]
+        assert counts.min() > 0.9 * counts.mean()
+
+
+@pytest.mark.parametrize("stage", [Stage.SETUP, Stage.SHARE_KEYS, Stage.COLLECT_MASKED_VECTORS])
+def test_a_round_goes_on_without_a_straggler(federation, simulate, stage):
+    network = federation(4, rounds={"limit": 1})
+    network.fault = lambda name, message: name == "p3" and at(message, 1, stage)
+    assert network.serve().history[0]["clients"] == 3
+    assert_same_model(network.site.shared, simulate(rounds={"limit": 1})[1] / "shared.safetensors")
+
+
+def test_a_missing_client_never_counts_as_converged(federation):
+    network = federation(4, rounds={"threshold": 0.5})
+    network.fault = lambda name, message: name == "p3" and at(message, 2, Stage.SETUP)
+    strategy = network.serve()
+    assert [each["settled"] for each in strategy.history] == [None, 3, 4]
+    assert strategy.converged
+    assert "Round 2 of at most 3: 3 of 4 clients, 3 below the threshold" in describe(network.site)
+
+
+def test_below_the_quorum_the_run_stops_and_can_resume(federation, simulate):
+    changes = {"rounds": {"server_momentum": 0.5}}
+    network = federation(**changes)
+    network.fault = lambda name, m: name == "p1" and at(m, 2, Stage.UNMASK) and network.leave(name)
+    with pytest.raises(FedEcgError, match=r"round 2 had no quorum of 3 .* \(not connected: p1\)"):
+        network.serve()
+    assert "Stopped: round 2 had no quorum" in describe(network.site)
+
+    network.fault = lambda name, message: False
+    network.connect("p1")
+    network.serve()
+    assert_same_model(network.bundle("p1").model, simulate(**changes)[1] / "p1.safetensors")
+
+
+def test_one_round_is_never_summed_over_two_groups(federation, monkeypatch):
+    network, unmask = federation(4, rounds={"limit": 2}), secure_sum.SecureSum.unmask
+
+    def crash_on_seeing_the_sum(self):
+        raise Crash(unmask(self))
+
+    with monkeypatch.context() as patch, pytest.raises(Crash):
+        patch.setattr(secure_sum.SecureSum, "unmask", crash_on_seeing_the_sum)
+        network.serve()
+    network.site.revoke("p3")
+    assert [each["clients"] for each in network.serve().history] == [0, 3]
+
+
+@pytest.mark.parametrize("broken", [np.nan, np.inf, "exception"])
+def test_a_broken_update_and_its_cause_stay_on_the_client(
+    federation, simulate, monkeypatch, broken
+):
+    expected, train = simulate()[1] / "shared.safetensors", Client.train
+
+    def train_badly(self, number):
+        upload = train(self, number)
+        if self.patient.recording.name != "p3":
+            return upload
+        if broken == "exception":
+            raise ValueError("Jane Doe")
+        return {name: np.full_like(array, broken) for name, array in upload.items()}
+
+    monkeypatch.setattr(Client, "train", train_badly)
+    network = federation(4)
+    network.serve()
+    assert_same_model(network.site.shared, expected)
+    assert {each.error.reason for each in network.replies if each.has_error()} == {
+        client_app.FAILED
+    }
+
+
+def test_patients_join_late_and_after_the_end(federation):
+    network = federation()
+
+    def join_during_round_2(name, message):
+        if name == "p0" and at(message, 2, Stage.UNMASK):
+            network.site.add(["p3"])
+            network.connect("p3")
+
+    network.fault = join_during_round_2
+    assert [each["clients"] for each in network.serve().history] == [3, 3, 4]
+
+    network.site.add(["p4"])
+    network.connect("p4")
+    assert len(network.serve().history) == 3
+    terminal = Terminal(network.bundle("p4").path, network.records / "p4")
+    expected = Client(terminal.config, terminal.patient, fed_ecg.load_model(network.site.shared))
+    found = fed_ecg.load_model(terminal.bundle.model)
+    assert np.array_equal(flatten(found.weights), flatten(expected.finish().weights))
+
+
+SETUP = {Key.STAGE: Stage.SETUP, Key.SHARE_NUMBER: 3, Key.THRESHOLD: 3, Key.MOD_RANGE: 2**32}
+UNMASK = {Key.STAGE: Stage.UNMASK, Key.ACTIVE_NODE_ID_LIST: [10, 11, 12]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "terms", "cause"),
+    [
+        ("train", None, "without secure aggregation"),
+        ("train.default", SETUP, "without secure aggregation"),
+        ("train", SETUP | {Key.THRESHOLD: 2}, "a sum of 2 clients"),
+        ("train", SETUP | {Key.SHARE_NUMBER: 6}, "weaker masks"),
+        ("train", SETUP | {Key.MOD_RANGE: 2}, "weaker masks"),
+        ("train", {Key.STAGE: Stage.COLLECT_MASKED_VECTORS, Key.SOURCE_LIST: [11, 11]}, "sum of 2"),
+        ("train", UNMASK | {Key.DEAD_NODE_ID_LIST: [11]}, "both secrets"),
+        ("train", UNMASK | {Key.ACTIVE_NODE_ID_LIST: [10] * 3, Key.DEAD_NODE_ID_LIST: []}, "of 1"),
+    ],
+)
+def test_a_client_refuses_what_would_expose_it(federation, kind, terms, cause):
+    context = federation().nodes["p0"].context
+    content = RecordDict({RECORD_KEY_CONFIGS: ConfigRecord(terms)} if terms else {})
+    assert client_app.app(Message(content, 10, kind), context).error.reason == client_app.FAILED
+    assert cause in context.state["failure"]["cause"]
+
+
+def test_a_client_runs_only_its_own_config_patient_and_rounds(federation):
+    network = federation()
+    strategy = network.serve()
+    terminal = Terminal(network.bundle("p0").path, network.records / "p0")
+    config, public = terminal.config.model_dump_json(), strategy.public.weights
+    with pytest.raises(FedEcgError, match="config differs"):
+        terminal.enrol(load_config("fedavg").model_dump_json(), public, "")
+    with pytest.raises(FedEcgError, match="another public model"):
+        terminal.enrol(config, public | strategy.shared, "")
+    for number in (2, 4):
+        with pytest.raises(FedEcgError, match=f"round {number} after round 3"):
+            terminal.contribute(number, flatten(strategy.shared))
+    with pytest.raises(FedEcgError, match="NaN"):
+        terminal.finish(flatten(strategy.shared) * np.nan)
+    with pytest.raises(FedEcgError, match="another recording"):
+        Terminal(terminal.bundle.path, network.records / "p1").prepare()
+
+
+def test_a_server_resumes_only_what_it_began(federation):
+    network = federation()
+    network.serve()
+    with pytest.raises(FedEcgError, match="another public model"):
+        starting_model(network.site, network.site.shared, None)
+    write_config(network.site.path / "config.toml", rounds={"limit": 9})
+    network.site = Site(network.site.path)
+    with pytest.raises(FedEcgError, match="has changed"):
+        network.serve()
+    network.site.checkpoint.write_bytes(network.site.checkpoint.read_bytes()[:100])
+    with pytest.raises(FedEcgError, match="damaged"):
+        network.serve()
+
+
+@given(st.lists(st.integers(1, 1500), min_size=3, max_size=8), st.integers(0, 999))
+def test_a_sum_of_contributions_gives_the_weighted_mean(beats, seed):
+    rng, config = np.random.default_rng(seed), load_config("patent")
+    sent = {"b": rng.normal(size=(9, 4)).astype("f4"), "a": rng.normal(size=9).astype("f4")}
+    uploads = [{k: v + rng.normal(0, 0.01, v.shape) for k, v in sent.items()} for _ in beats]
+    pairs = zip(uploads, beats, strict=True)
+    mean, settled = read_sum(sum(contribution(u, sent, n, n > 700, config) for u, n in pairs), sent)
+    assert np.allclose(flatten(mean), flatten(weighted_mean(uploads, beats)), atol=1e-6)
+    assert settled == sum(count > 700 for count in beats)
+
+
+def test_a_huge_update_is_clipped_before_masking():
+    config, sent = load_config("patent"), {"a": np.ones(100, "f4")}
+    vector = contribution({"a": np.full(100, 1e30, "f4")}, sent, 10**9, False, config)
+    assert vector[1] == 1
+    assert np.linalg.norm(vector[2:]) == pytest.approx(10 * config.privacy.max_change)
+
+
+@pytest.mark.parametrize(("epsilon", "clients"), [(1.0, 3), (8.0, 22)])
+def test_the_smallest_sum_has_the_noise_that_epsilon_needs(epsilon, clients):
+    config = load_config("patent", privacy={"epsilon": epsilon, "min_clients": clients})
+    zero = {"a": np.zeros(200_000, "f4")}
+    uploads = [with_noise(zero, zero, config, [seed])["a"] for seed in range(clients)]
+    assert np.abs(uploads).max() < value_limit(config)
+    round_ = dp_accounting.GaussianDpEvent(float(sum(uploads).std()) / config.privacy.clip)
+    accountant = dp_accounting.pld.PLDAccountant().compose(round_, config.rounds.limit)
+    assert accountant.get_epsilon(config.privacy.delta) == pytest.approx(epsilon, rel=0.01)
+
+    far = with_noise({"a": zero["a"] + 9}, zero, config, [0])["a"]
+    assert np.linalg.norm(far - uploads[0]) == pytest.approx(config.privacy.clip, rel=1e-3)
+
+
+def test_private_rounds_send_only_the_noised_update_and_never_fresh_noise_twice(federation):
+    privacy = {"epsilon": 8.0, "clip": 0.001}
+    network = federation(privacy=privacy, rounds={"threshold": 0.9})
+    strategy = network.serve()
+    assert [each["settled"] for each in strategy.history] == [None] * 3
+    moved = flatten(strategy.shared) - flatten(strategy.public.part("base"))
+    assert moved.std() == pytest.approx(noise_share(strategy.config), rel=0.02)  # √3 rounds / √3
+
+    sent = load_checkpoint(network.bundle("p0").checkpoint)[0]["sent"]
+    assert list(sent[:2]) == [0, 1]
+    terminal = Terminal(network.bundle("p0").path, network.records / "p0")
+    assert np.array_equal(terminal.contribute(3, flatten(strategy.shared)), sent)
+
+
+def test_the_simulation_adds_the_same_noise(simulate, tmp_path):
+    privacy = {"epsilon": 8.0, "clip": 0.001}
+    with pytest.raises(FedEcgError, match="counts on the noise"):
+        fed_ecg.run(
+            write_config(tmp_path / "few.toml", privacy=privacy | {"min_clients": 4}),
+            out=tmp_path / "few",
+        )
+    models = simulate(privacy=privacy, rounds={"threshold": 0.9})[1]
+    shared, public = (
+        flatten(fed_ecg.load_model(models / f"{name}.safetensors").part("base"))
+        for name in ("shared", "public")
+    )
+    expected = noise_share(load_config(models.parent / "config.toml"))
+    assert (shared - public).std() == pytest.approx(expected, rel=0.02)
+
+
+def test_setup_keeps_keys_to_their_owner(tmp_path):
+    site = set_up(tmp_path / "site", NAMES, "ecg.example.org:443")
+    bundles = list(site.path.glob("bundles/*"))
+    keys = list(site.path.rglob("*.key"))
+    assert len({key.read_bytes() for key in keys}) == 5
+    assert {stat.S_IMODE(key.stat().st_mode) for key in keys} == {0o600}
+    assert {stat.S_IMODE(each.stat().st_mode) for each in [site.path, *bundles]} == {0o700}
+    for bundle in bundles:
+        files = sorted(file.name for file in bundle.iterdir())
+        assert files == ["ca.crt", "config.toml", "node.key", "server.toml"]
+    with site.claimed(), pytest.raises(FedEcgError, match="another process"), site.claimed():
+        pass
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"config": "fedavg"}, "simulation only"),
+        ({"config": "pooled"}, "simulation only"),
+        ({"names": ["a", "b"]}, "at least"),
+        ({"names": ["a", "b", "A"]}, "taken"),
+        ({"names": ["a", "b", "../c"]}, "can't name"),
+        ({"names": [f"p{n}" for n in range(101)]}, "at most 100"),
+        ({"address": "example.org"}, "HOST:PORT"),
+        ({"address": "a; include b:80"}, "HOST:PORT"),
+    ],
+)
+def test_setup_refuses_bad_choices_and_writes_nothing(tmp_path, options, cause):
+    with pytest.raises(FedEcgError, match=cause):
+        set_up(tmp_path / "site", **{"names": NAMES} | options)
+    assert not (tmp_path / "site").exists()
+
+
+def test_a_client_refuses_a_bundle_that_would_upload_its_head(tmp_path):
+    bundle = set_up(tmp_path / "site", NAMES).path / "bundles" / "p0"
+    (bundle / "config.toml").write_text(load_config("fedavg").to_toml())
+    with pytest.raises(FedEcgError, match="simulation only"):
+        Terminal(bundle, "any")
