@@ -189,7 +189,7 @@ class PersonalisedStrategy(Strategy):
 
     def _exchange(self, grid: Grid, messages: list[Message], timeout: float) -> list[Message]:
         """Return a good reply to every message, in the messages' order, or fail."""
-        self.bytes["to_clients"] += sum(map(size_of, messages))
+        self.bytes["to_clients"] += sum(map(_size, messages))
         nodes = [message.metadata.dst_node_id for message in messages]
         replies = {
             r.metadata.src_node_id: r for r in grid.send_and_receive(messages, timeout=timeout)
@@ -199,7 +199,7 @@ class PersonalisedStrategy(Strategy):
                 raise FedEcgError(f"{self._name(node)} crashed or did not answer in time")
             if replies[node].has_error():
                 raise FedEcgError(f"{self._name(node)} failed: {replies[node].error.reason}")
-        self.bytes["to_server"] += sum(map(size_of, replies.values()))
+        self.bytes["to_server"] += sum(map(_size, replies.values()))
         return [replies[node] for node in nodes]
 
     def _upload(self, node: int, content: RecordDict) -> Weights:
@@ -221,5 +221,5 @@ class PersonalisedStrategy(Strategy):
         return f"the client of record {self.members[node].name}"
 
 
-def size_of(message: Message) -> int:
+def _size(message: Message) -> int:
     return sum(record.count_bytes() for record in message.content.values())
