@@ -28,6 +28,11 @@ class Patients(Settings):
     test_minutes: Annotated[Minutes, Field(gt=0)] | None = None  # Y
     test_from_minute: Minutes | None = None
     lead: str | None = None
+    questions: int | None = Field(default=None, ge=1, le=10_000)  # in place of X minutes' labels
+
+    @property
+    def protocol(self) -> str:
+        return "review" if self.questions else "first minutes"
 
     @model_validator(mode="after")
     def _test_follows_training(self) -> Self:

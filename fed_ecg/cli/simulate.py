@@ -12,7 +12,8 @@ import fed_ecg
 commands = typer.Typer()
 
 Config = Annotated[
-    str, Option(help="default, patent, demo, public, local, fedavg, pooled, or a TOML file.")
+    str,
+    Option(help="default, patent, demo, review, public, local, fedavg, pooled, or a TOML file."),
 ]
 Seed = Annotated[int | None, Option(min=0, help="Default: the config's.")]
 Data = Annotated[

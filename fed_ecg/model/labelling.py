@@ -8,10 +8,9 @@ from fed_ecg.beats.detection import find_beats
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.examples import UNLABELLED, Patient
 from fed_ecg.recordings.limits import check_long_enough
-from fed_ecg.recordings.recording import Beats, Floats, N, Q, Recording
+from fed_ecg.recordings.recording import SAME_BEAT, Beats, Floats, N, Q, Recording
 from fed_ecg.recordings.saved_labels import ReviewedBeats
 
-SAME_BEAT = 0.15  # seconds within which a label and a detection are one beat, as in EC57
 SLOWEST = 1.7  # seconds; labels that are usually further apart skip beats
 HOLE = 10  # seconds without a label that are no longer a pause
 
@@ -32,6 +31,7 @@ def labelled_patient(
     check_long_enough(recording.seconds)
     if isinstance(labels, ReviewedBeats):
         labels.check_made_on(recording)
+        check_labels_fit(recording, labels, np.inf)
         beats = with_review(find_beats(recording, clean_recording(recording)).times, labels)
         return Patient(recording, beats, feature_set, reviewed=True)
     minutes = np.inf if minutes is None else minutes

@@ -11,6 +11,8 @@ Integers = NDArray[np.integer]
 
 CLASSES = "NSVFQ"
 N, S, V, F, Q = range(len(CLASSES))
+NOT_A_BEAT = len(CLASSES)
+SAME_BEAT = 0.15  # seconds within which a label and a detection are one beat, as in EC57
 
 
 @dataclass(frozen=True)
@@ -46,3 +48,9 @@ class Beats:
         """Return the beats from `start` up to but excluding `stop` seconds."""
         inside = (self.times >= start) & (self.times < stop)
         return Beats(self.times[inside], self.classes[inside])
+
+    def classes_at(self, times: Floats) -> Integers:
+        """Return the class of the beat at each time, or NOT_A_BEAT if none is that near."""
+        nearest = np.searchsorted((self.times[1:] + self.times[:-1]) / 2, times)
+        is_same = np.abs(self.times[nearest] - times) <= SAME_BEAT
+        return np.where(is_same, self.classes[nearest], NOT_A_BEAT)

@@ -10,14 +10,13 @@ from pydantic import BaseModel, Field, ValidationError
 from fed_ecg.cache import digest
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import write_text
-from fed_ecg.recordings.recording import Beats, Floats, Recording
+from fed_ecg.recordings.recording import NOT_A_BEAT, Beats, Floats, Recording
 
 FORMAT_VERSION = 1
 SUFFIX = ".labels.json"
 
 Label = Literal["N", "S", "V", "F", "Q", "not a beat", "skip"]
-LABELS: tuple[Label, ...] = get_args(Label)  # the classes come first, in their order
-NOT_A_BEAT = LABELS.index("not a beat")
+LABELS: tuple[Label, ...] = get_args(Label)  # the classes in their order, then NOT_A_BEAT
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 

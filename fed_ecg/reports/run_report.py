@@ -12,7 +12,7 @@ from fed_ecg.files import write_text
 from fed_ecg.recordings.recording import CLASSES
 from fed_ecg.reports.charts import CLASS_COLOURS, bar_chart, line_chart, overlay
 from fed_ecg.reports.page import render
-from fed_ecg.reports.tables import SYNTHETIC, percent
+from fed_ecg.reports.tables import caveats, percent
 
 MOST_PATIENTS = 60  # in the chart and the example beats; the table has all
 
@@ -28,7 +28,7 @@ def write_run_report(metrics: dict[str, Any], folder: Path) -> None:
         "run.html",
         run=metrics,
         percent=percent,
-        synthetic=SYNTHETIC,
+        caveats=caveats(metrics),
         errors=bar_chart(list(patients), errors, "Record", "Errors", colours={"public": "#aab4c0"}),
         convergence=_convergence(metrics),
         examples=_examples([folder / "examples" / f"{name}.json" for name in patients]),

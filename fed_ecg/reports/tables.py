@@ -4,10 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 SYNTHETIC = "SYNTHETIC data: these figures say nothing about real ECG."
+REVIEWED = (
+    "REVIEW protocol: the reference answered questions about chosen beats, test beats among them,"
+    " and all beats are scored. Don't set these figures beside those of labelled minutes."
+)
 
 
 def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1f}"
+
+
+def caveats(results: dict[str, Any]) -> list[str]:
+    """Say what a reader of a run's or a comparison's figures must know."""
+    return [SYNTHETIC] * results["synthetic"] + [REVIEWED] * (results.get("protocol") == "review")
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -34,7 +43,7 @@ def run_table(metrics: dict[str, Any]) -> str:
         f"S F1 without record {rest['record']}: {percent(rest['f1'])}."
         f" Calibration error: {metrics['calibration_error']:.2f} %.",
     ]
-    return "\n".join(lines + [SYNTHETIC] * metrics["synthetic"])
+    return "\n".join(lines + caveats(metrics))
 
 
 def comparison_table(comparison: dict[str, Any]) -> str:
@@ -67,7 +76,4 @@ def comparison_table(comparison: dict[str, Any]) -> str:
         f" 95 % intervals from a paired bootstrap over the {comparison['patients']} patients.\n"
         '"S F1, rest" leaves out the patient with the most S beats. ECE: calibration error, %.'
     )
-    return "\n".join(
-        [table([*header, "Worst patient"], rows), "", legend]
-        + [SYNTHETIC] * comparison["synthetic"]
-    )
+    return "\n".join([table([*header, "Worst patient"], rows), "", legend, *caveats(comparison)])

@@ -38,7 +38,9 @@ def compare_runs(runs: Mapping[str, Sequence[dict[str, Any]]], against: str) -> 
             "worst_patient": {"record": patients[by_patient.argmax()], "change": by_patient.max()},
         }
     synthetic = any(run["synthetic"] for seeds in runs.values() for run in seeds)
-    return {"against": against, "patients": len(patients), "synthetic": synthetic, "configs": rows}
+    cohort = {"patients": len(patients), "synthetic": synthetic}
+    protocol = runs[against][0].get("protocol")
+    return {"against": against, "protocol": protocol, **cohort, "configs": rows}
 
 
 def _measures(matrices: Integers, weights: Integers) -> dict[str, Floats]:

@@ -3,21 +3,13 @@
 import numpy as np
 
 from fed_ecg.analysis.review.session import Session
-from fed_ecg.model.labelling import is_near
-from fed_ecg.recordings.recording import Beats, Floats, Integers
-from fed_ecg.recordings.saved_labels import LABELS, NOT_A_BEAT
-
-
-def reference_classes(reference: Beats, times: Floats) -> Integers:
-    """Return the class of the reference beat at each time, or NOT_A_BEAT if none is that near."""
-    nearest = np.searchsorted((reference.times[1:] + reference.times[:-1]) / 2, times)
-    return np.where(is_near(times, reference.times), reference.classes[nearest], NOT_A_BEAT)
+from fed_ecg.recordings.recording import Beats
+from fed_ecg.recordings.saved_labels import LABELS
 
 
 def ask_oracle(session: Session, reference: Beats, budget: int) -> None:
     """Have `budget` more questions answered, or as many as there are."""
     for _ in range(budget):
-        if session.question is None:
+        if (time := session.question) is None:
             return
-        answer = reference_classes(reference, np.array([session.question]))[0]
-        session.answer(LABELS[answer], [session.question])
+        session.answer(LABELS[reference.classes_at(np.array([time]))[0]], [time])

@@ -19,8 +19,8 @@ from pydantic import BaseModel
 from fed_ecg.analysis.review.session import Session
 from fed_ecg.analysis.review.views import Json, Views
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.labelling import SAME_BEAT
 from fed_ecg.progress import log
+from fed_ecg.recordings.recording import SAME_BEAT
 from fed_ecg.recordings.saved_labels import Label, Seconds
 
 HOSTS = ("127.0.0.1", "localhost")

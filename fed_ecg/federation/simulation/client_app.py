@@ -17,6 +17,7 @@ from fed_ecg.federation.simulation.evaluation import evaluate_patient
 from fed_ecg.model.examples import UNLABELLED, Patient
 from fed_ecg.model.model import Model
 from fed_ecg.recordings.annotated import read_annotated
+from fed_ecg.recordings.saved_labels import SavedLabels
 
 
 def explain_failures(message: Message, context: Context, handle: ClientAppCallable) -> Message:
@@ -68,7 +69,7 @@ def evaluate(message: Message, context: Context) -> Message:
     """Step g."""
     client = _restore(context)
     model = client.finish(unpack(message.content.array_records.get("aggregate", ArrayRecord())))
-    public = model.with_weights(unpack(context.state.array_records["public"]))
+    public = replace(model, weights=unpack(context.state.array_records["public"]))
     record, out = (Path(str(context.state["assignment"][key])) for key in ("record", "out"))
     score = evaluate_patient(model, public, client.patient, record, client.config, out)
     return Message(RecordDict({"score": pack(vars(score))}), reply_to=message)
@@ -80,15 +81,35 @@ def _restore(context: Context) -> Client:
     config = Config.model_validate_json(str(state["settings"]["config"]))
     weights = unpack(state.array_records.get("own", state.array_records["public"]))
     model = Model(weights, config.architecture, config.personal, str(progress["trained_on"]))
-    patient = _patient(context.run_id, str(state["assignment"]["record"]), config)
+    path = str(state["assignment"]["record"])
+    if config.patients.questions and "review" not in state:  # the weights are still those of S⁰
+        state["review"] = ConfigRecord({"answers": _answers(path, config, model)})
+    answers = str(state["review"]["answers"]) if "review" in state else None
+    patient = _patient(context.run_id, path, config, answers)
     noise_seed = int(patient.fingerprint, 16)
     return Client(config, patient, model, bool(progress.get("personalised")), noise_seed)
 
 
-@lru_cache(maxsize=48)
-def _patient(run_id: int, path: str, config: Config) -> Patient:
-    """Step c: read the record, and hide the classes of all beats after minute X."""
+def _answers(path: str, config: Config, model: Model) -> str:
+    """Have the record's annotations answer a review's questions, and return the saved labels."""
+    from fed_ecg.analysis.review.oracle import ask_oracle
+    from fed_ecg.analysis.review.session import Session
+
     record = read_annotated(Path(path), config.patients.lead)
+    session = Session(record.recording, model)
+    ask_oracle(session, record.beats, config.patients.questions or 0)
+    return session.saved.model_dump_json()
+
+
+@lru_cache(maxsize=48)
+def _patient(run_id: int, path: str, config: Config, answers: str | None) -> Patient:
+    """Step c: read the record, and hide the classes of all beats after minute X, or all unasked."""
+    record = read_annotated(Path(path), config.patients.lead)
+    if answers:
+        from fed_ecg.model.labelling import labelled_patient  # the detector is slow to import
+
+        labels = SavedLabels.model_validate_json(answers).beats()
+        return labelled_patient(record.recording, labels, None, config.architecture.features)
     early = record.beats.times < config.patients.train_minutes * 60
     beats = replace(record.beats, classes=np.where(early, record.beats.classes, UNLABELLED))
     return Patient(record.recording, beats, config.architecture.features, use_cache=True)

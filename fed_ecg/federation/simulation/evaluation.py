@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from fed_ecg.config import Config
-from fed_ecg.model.examples import Patient
+from fed_ecg.model.examples import UNLABELLED, Patient
 from fed_ecg.model.model import Model, save_model
 from fed_ecg.model.training import predict
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.annotations import write_annotations
-from fed_ecg.recordings.recording import Beats
+from fed_ecg.recordings.recording import NOT_A_BEAT, Beats
 from fed_ecg.reports.example_beats import write_example_beats
 from fed_ecg.scoring.calibration import calibration_bins
 from fed_ecg.scoring.ec57 import confusion_matrix
@@ -24,13 +26,16 @@ def evaluate_patient(
     tested = patient.beats.times >= span.start / fs
     times, features = patient.beats.times[tested], patient.features[tested]
     probabilities = predict(model, features)
-    found = Beats(times, probabilities.argmax(axis=1))
+    given = patient.beats.classes[tested]  # only a review labels beats of the test part
+    found = Beats(times, np.where(given == UNLABELLED, probabilities.argmax(axis=1), given))
     found_by_public = Beats(times, predict(public, features).argmax(axis=1))
-    truth = record.beats.classes[tested]
+    truth = record.beats.classes_at(times)
+    real = truth != NOT_A_BEAT
 
     save_model(model, out / "models" / f"{path.name}.safetensors")
     write_annotations(out / "annotations" / f"{path.name}.fed", found, fs)
-    write_example_beats(out / "examples" / f"{path.name}.json", record.recording, found, truth)
+    examples = Beats(times[real], found.classes[real]), truth[real]
+    write_example_beats(out / "examples" / f"{path.name}.json", record.recording, *examples)
     return Score(
         personal=confusion_matrix(record.annotations, found, fs, span),
         public=confusion_matrix(record.annotations, found_by_public, fs, span),

@@ -80,6 +80,11 @@ def compare(
         raise FedEcgError(f"--against {against} is not one of {', '.join(names)}")
     if len({config.synthetic for config in loaded}) > 1:
         raise FedEcgError("these configs have different patients: only some are synthetic")
+    if len({config.patients.protocol for config in loaded}) > 1:
+        raise FedEcgError(
+            "a review's answers and labelled minutes are different protocols, which one table"
+            " must not mix; compare the configs that set patients.questions among themselves"
+        )
     folder = unused_folder(Path(out) if out else None, "compare")
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
     for seed in seeds:

@@ -75,6 +75,8 @@ def _metrics(strategy: PersonalisedStrategy, plan: Plan) -> dict[str, Any]:
     return {
         "format_version": METRICS_VERSION,
         "config": plan.config.name,
+        "protocol": plan.config.patients.protocol,
+        "questions": plan.config.patients.questions,
         "seed": plan.config.seed,
         "synthetic": plan.config.synthetic is not None,
         "patients_left_out": [record.name for record in plan.patients[len(strategy.members) :]],
