@@ -65,7 +65,7 @@ class Patient:
 
     def remixes(self, count: int, seed: int, disguise: bool) -> Examples:
         """Return the beats of `count` synthetic variations of the labelled part of the recording."""
-        if not count:
+        if not count or self.reviewed:  # a remix needs consecutive labels
             return self.examples[np.arange(0)]
 
         def compute() -> Arrays:
