@@ -65,11 +65,9 @@ def _excess(times: Floats, unreadable: Sequence[Stretch]) -> Floats:
 
 
 def _spliced(signal: Floats, rate: int, times: Floats, excess: Floats) -> tuple[Floats, Floats]:
-    """Cut the excess out of the signal, so that no beat beside a gap looks early or late."""
+    """Return the beats' own signal without the excess, so that none by a gap looks early or late."""
     cuts = np.rint(np.r_[0, excess[1:]] * rate).astype(int)
     after = np.flatnonzero(cuts)
-    if not len(after):
-        return signal, times
     kept = times[after] - times[after - 1] - excess[after]
     seams = np.rint((times[after - 1] + 0.6 * kept) * rate).astype(int)  # after the T wave
     starts = np.r_[max(0, int((times[0] - MARGIN) * rate)), seams + cuts[after]]

@@ -75,7 +75,7 @@ def personalize(
             ) from None
     personal = fed_ecg.personalize(file, labels, minutes, model, fs, lead)
     fed_ecg.save_model(personal, out)
-    print(f"Wrote {out}, trained on {personal.trained_on}")
+    print(f"Wrote {out}, fitted to {personal.trained_on.rpartition('; ')[-1]}")
 
 
 @commands.command()
@@ -88,12 +88,12 @@ def monitor(
     lead: Lead = None,
 ) -> None:
     """Print beats and events as JSON lines, at most 3 seconds after their samples."""
+    from fed_ecg.analysis.inputs import as_recording
     from fed_ecg.analysis.updates import json_line
-    from fed_ecg.recordings.formats import read_recording
     from fed_ecg.recordings.stream import read_stream, replay
 
     if file != "-":
-        recording = read_recording(Path(file), fs, lead)
+        recording = as_recording(file, fs, lead)
         chunks, live = replay(recording), fed_ecg.Monitor(recording.fs, len(recording.leads), model)
     elif fs is None:
         raise FedEcgError("standard input has no sampling rate; give --fs, in Hz")
