@@ -60,11 +60,16 @@ def write_patients(folder, names):
     return folder
 
 
-def assert_same_model(path, expected_path, tolerance=2e-5):
-    weights, expected = (
-        flatten(fed_ecg.load_model(each).weights) for each in (path, expected_path)
+def weights_of(path):
+    return flatten(fed_ecg.load_model(path).weights)
+
+
+def assert_same_model(path, simulated, share=0.01):
+    """Training magnifies a sum's rounding, so allow a share of all that the simulation learnt."""
+    learnt = weights_of(simulated) - weights_of(simulated.with_stem("public"))
+    assert np.linalg.norm(weights_of(path) - weights_of(simulated)) <= share * np.linalg.norm(
+        learnt
     )
-    assert np.abs(weights - expected).max() < tolerance
 
 
 class Crash(Exception):
@@ -193,7 +198,8 @@ def test_a_round_goes_on_without_a_straggler(federation, simulate, stage):
     network = federation(4, rounds={"limit": 1})
     network.fault = lambda name, message: name == "p3" and at(message, 1, stage)
     assert network.serve().history[0]["clients"] == 3
-    assert_same_model(network.site.shared, simulate(rounds={"limit": 1})[1] / "shared.safetensors")
+    expected = weights_of(simulate(rounds={"limit": 1})[1] / "shared.safetensors")
+    assert np.abs(weights_of(network.site.shared) - expected).max() < 1e-6
 
 
 def test_a_missing_client_never_counts_as_converged(federation):
@@ -230,6 +236,18 @@ def test_one_round_is_never_summed_over_two_groups(federation, monkeypatch):
         network.serve()
     network.site.revoke("p3")
     assert [each["clients"] for each in network.serve().history] == [0, 3]
+
+
+def test_a_client_that_misses_its_enrolment_or_the_final_model_is_told_again(federation):
+    network, lost = federation(), set()
+
+    def lose_the_first_of_each_kind(name, message):
+        kind = message.metadata.message_type
+        return name == "p1" and kind not in lost and not lost.add(kind)
+
+    network.fault = lose_the_first_of_each_kind
+    assert network.serve(wait=60).served == NAMES[:3]
+    assert lost == {"query.enrol", "train", "evaluate"}
 
 
 @pytest.mark.parametrize("broken", [np.nan, np.inf, "exception"])

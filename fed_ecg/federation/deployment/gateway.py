@@ -6,11 +6,8 @@ loopback, and nginx passes on the Fleet calls that a node needs and nothing else
 
 import os
 import shutil
-from pathlib import Path
 
 from fed_ecg.errors import FedEcgError
-from fed_ecg.federation.deployment.site import Site, check_address
-from fed_ecg.files import write_text
 
 NODE_CALLS = (
     *("activate-node", "deactivate-node", "send-node-heartbeat", "get-run", "get-fab"),
@@ -59,9 +56,7 @@ def find_nginx() -> str:
     return program
 
 
-def write_gateway(site: Site, listen: str, superlink_port: int) -> list[str | Path]:
-    """Write nginx's settings into the site, and return the command that starts it."""
+def gateway_settings(listen: str, superlink_port: int) -> str:
+    """Return an nginx.conf for a site's folder."""
     routes = "\n".join(ROUTE.format(path=f"/v1/fleet/{call}") for call in NODE_CALLS)
-    settings = SETTINGS.format(listen=check_address(listen), port=superlink_port, routes=routes)
-    write_text(site.path / "nginx.conf", settings)
-    return [find_nginx(), "-p", site.path, "-c", "nginx.conf"]
+    return SETTINGS.format(listen=listen, port=superlink_port, routes=routes)

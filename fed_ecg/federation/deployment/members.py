@@ -1,6 +1,7 @@
 """The members as the server sees them: who is connected, and who answers in time."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ class Members:
     def __init__(self, grid: Grid, site: Site, timeout: float, on_change: Callable[[], None]):
         self.grid, self.site, self.timeout, self.on_change = grid, site, timeout, on_change
         self.visits: set[Visit] = set()
+        self.told: dict[str, set[Visit]] = defaultdict(set)
+        self.retry_at: dict[tuple[str, Visit], float] = defaultdict(float)
 
     def connected(self) -> set[Visit]:
         before, roster = self.visits, self.site.roster()
@@ -40,6 +43,18 @@ class Members:
         if self.visits != before:
             self.on_change()
         return self.visits
+
+    def tell_once(
+        self, topic: str, visits: set[Visit], write: Callable[[list[int]], list[Message]]
+    ) -> set[Visit]:
+        """Send a message to those of the visits that lack it, and return those that have it."""
+        told, now = self.told[topic], time.monotonic()
+        if due := {v.node: v for v in visits - told if now >= self.retry_at[topic, v]}:
+            replies = self.send_and_receive(write(list(due)))
+            told.update(due[reply.metadata.src_node_id] for reply in replies)
+            for visit in due.values():
+                self.retry_at[topic, visit] = time.monotonic() + self.timeout
+        return visits & told
 
     def send_and_receive(self, messages: Iterable[Message], timeout: None = None) -> list[Message]:
         """Return the replies that are no errors and come within the site's timeout."""

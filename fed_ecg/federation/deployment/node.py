@@ -78,7 +78,8 @@ def _stay_connected(connection: "Connection", context: Context) -> None:
                 log.info("The server has gone, and this client has its model already")
                 return None
             if not waiting:
-                log.info(f"Waiting for the server at {bundle.address}")
+                cause = str(error).partition("\n")[0]
+                log.info(f"Waiting for the server at {bundle.address}: {cause}")
             waiting = True
             time.sleep(LONGEST_PAUSE)
 

@@ -10,12 +10,13 @@ from subprocess import STDOUT, Popen
 import httpx
 
 from fed_ecg.errors import FedEcgError
-from fed_ecg.federation.deployment.gateway import find_nginx, write_gateway
+from fed_ecg.federation.deployment.gateway import find_nginx, gateway_settings
 from fed_ecg.federation.deployment.server_app import Patience, SecureStrategy, starting_model
 from fed_ecg.federation.deployment.site import Site, check_address
 from fed_ecg.federation.deployment.superlink import OwnGrid
 from fed_ecg.federation.environment import private_environment
 from fed_ecg.federation.processes import free_port, running, wait_for_port
+from fed_ecg.files import write_text
 from fed_ecg.progress import log
 
 
@@ -28,8 +29,7 @@ def run_server(
 ) -> None:
     """Run or resume a site's federation, until every member has its model."""
     site, patience = Site(folder), patience or Patience()
-    listen = listen or site.address
-    find_nginx()
+    listen, nginx = check_address(listen or site.address), find_nginx()
     logging.getLogger("flwr").setLevel(logging.CRITICAL)  # it narrates each stage of each sum
     with site.claimed(), ExitStack() as stack:
         _check_free(listen)
@@ -56,7 +56,9 @@ def run_server(
         wait_for_port(port, superlink, site.path / "superlink.log")
         try:
             grid = stack.enter_context(closing(OwnGrid(site, port, patience.timeout, check)))
-            start("nginx", write_gateway(site, listen, port))  # once the members are registered
+            write_text(site.path / "nginx-current.conf", gateway_settings(listen, port))
+            # Only now that the members are registered, since a client that is refused gives up.
+            start("nginx", [nginx, "-p", site.path, "-c", "nginx-current.conf"])
             log.info(f"Listening on {listen} for {len(site.names())} clients")
             strategy.serve(grid)
         except httpx.HTTPError as error:
@@ -75,7 +77,7 @@ def superlink_command(port: int) -> list[str | Path]:
 
 
 def _check_free(address: str) -> None:
-    host, _, port = check_address(address).rpartition(":")
+    host, _, port = address.rpartition(":")
     family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
     try:
         socket.create_server((host.strip("[]"), int(port)), family=family).close()

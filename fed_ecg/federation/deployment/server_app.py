@@ -83,8 +83,6 @@ class SecureStrategy(PersonalisedStrategy):
         self.origin = digest(self.config, flatten(public.weights))
         self.unmasking: list[Any] = []  # the last round whose sum was asked for, and its members
         self.served: list[str] = []  # the members that have their final model
-        self.greeted: set[Visit] = set()
-        self.enrolled: set[Visit] = set()
         if site.checkpoint.exists():
             self._resume()
 
@@ -131,13 +129,15 @@ class SecureStrategy(PersonalisedStrategy):
         patients = max((each["clients"] for each in self.history), default=0)
         save_model(self.shared_model(patients), self.site.shared)
         final = RecordDict({"final": pack({"aggregate": self._sent} if self.history else {})})
-        told: set[Visit] = set()
         announced = None
         while True:
-            new = self._present() - told
-            told |= new
-            if done := self._ask(new, [Message(final, visit.node, "evaluate") for visit in new]):
-                self.served = sorted({*self.served, *(visit.name for visit in done)})
+            done = self.clients.tell_once(
+                "final",
+                self._present(),
+                lambda nodes: [Message(final, n, "evaluate") for n in nodes],
+            )
+            if new := {visit.name for visit in done}.difference(self.served):
+                self.served = sorted([*self.served, *new])
                 self._save()
             awaited = [name for name in self.site.names() if name not in self.served]
             if not awaited and not self.patience.stay:
@@ -173,15 +173,11 @@ class SecureStrategy(PersonalisedStrategy):
 
     def _present(self) -> set[Visit]:
         """Return the members that are connected, having sent S⁰ to those that just came."""
-        new = self.clients.connected() - self.greeted
-        self.greeted |= new
-        assignments = {visit.node: ConfigRecord() for visit in new}
-        self.enrolled |= self._ask(new, self.configure_enrolment(assignments) if new else [])
-        return self.enrolled & self.clients.visits
-
-    def _ask(self, visits: set[Visit], messages: list[Message]) -> set[Visit]:
-        answered = {reply.metadata.src_node_id for reply in self.clients.send_and_receive(messages)}
-        return {visit for visit in visits if visit.node in answered}
+        return self.clients.tell_once(
+            "public",
+            self.clients.connected(),
+            lambda nodes: self.configure_enrolment({node: ConfigRecord() for node in nodes}),
+        )
 
     def _no_quorum(self) -> FedEcgError:
         present = {visit.name for visit in self._present()}

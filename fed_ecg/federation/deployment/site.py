@@ -19,10 +19,12 @@ from fed_ecg.federation.deployment.credentials import (
     write_certificates,
     write_node_key,
 )
+from fed_ecg.federation.deployment.gateway import gateway_settings
 from fed_ecg.files import write_text
 
 FORMAT_VERSION = 1
 MAX_CLIENTS = 100  # a secure sum of more would overflow soon after, and take many minutes
+FLOWER_PORT = 8000  # of a SuperLink that is started by hand
 APPS = "fed_ecg.federation.deployment"
 
 
@@ -147,6 +149,7 @@ def set_up(
     write_text(path / "server.toml", tomli_w.dumps(server))
     write_text(path / "config.toml", settings.to_toml())
     write_text(path / "app" / "pyproject.toml", _flower_project())
+    write_text(path / "nginx.conf", gateway_settings(address, FLOWER_PORT))
     write_certificates(path, address.rpartition(":")[0])
     site = Site(path)
     site.add(names)

@@ -1,0 +1,318 @@
+"""A server, its nginx and its clients as real processes on loopback, started as an operator would."""
+
+import http.client
+import json
+import os
+import shutil
+import signal
+import ssl
+import time
+from contextlib import ExitStack, closing
+from subprocess import STDOUT
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+from flwr.proto import control_pb2, fleet_pb2
+from flwr.supercore.control import ControlHttpClient
+from test_deployment import NAMES, assert_same_model, weights_of, write_config, write_patients
+
+import fed_ecg
+from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.aggregation import flatten
+from fed_ecg.federation.deployment.checkpoints import load_checkpoint
+from fed_ecg.federation.deployment.gateway import find_nginx
+from fed_ecg.federation.deployment.node import Connection
+from fed_ecg.federation.deployment.server import superlink_command
+from fed_ecg.federation.deployment.site import Bundle, Site, set_up
+from fed_ecg.federation.deployment.status import read_status
+from fed_ecg.federation.deployment.terminal import Terminal
+from fed_ecg.federation.environment import private_environment
+from fed_ecg.federation.processes import free_port, running, wait_for_port
+from fed_ecg.model.model import PACKAGED
+from fed_ecg.model.training import predict
+from fed_ecg.recordings.recording import CLASSES
+from fed_ecg.recordings.synthetic import synthetic_patient
+
+pytestmark = pytest.mark.slow
+
+DEADLINE = 600
+
+
+class Operator(ExitStack):
+    """Starts commands in a folder, each with its own log, and ends them all at the end."""
+
+    def __init__(self, folder, names, config):
+        super().__init__()
+        try:
+            find_nginx()
+        except FedEcgError:
+            pytest.skip("install nginx to run this")
+        self.folder, self.port, self.logs = folder, free_port(), {}
+        self.env = private_environment(folder / "home") | {"OMP_NUM_THREADS": "1"}
+        address = f"127.0.0.1:{self.port}"
+        self.run("deploy", "setup", "site", *names, "--config", config, "--address", address)
+        self.site = Site(folder / "site")
+
+    def start(self, *command, cwd=None):
+        log = self.folder / f"{len(self.logs)}.log"
+        options = {"cwd": cwd or self.folder, "stdout": self.enter_context(log.open("w"))}
+        process = running(list(map(str, command)), self.env, stderr=STDOUT, **options)
+        process = self.enter_context(process)
+        self.logs[process] = log
+        return process
+
+    def finish(self, process, code=0):
+        process.wait(DEADLINE)
+        output = self.logs[process].read_text()
+        assert process.returncode == code, output
+        assert "Traceback" not in output
+        return output
+
+    def run(self, *arguments, code=0):
+        return self.finish(self.start("fed-ecg", *arguments), code)
+
+    def server(self, *options):
+        return self.start("fed-ecg", "deploy", "server", "site", *options)
+
+    def client(self, name, recording, *options):
+        return self.start(
+            "fed-ecg", "deploy", "client", self.bundle(name).path, recording, *options
+        )
+
+    def bundle(self, name):
+        return Bundle(self.site.path / "bundles" / name)
+
+    def rounds(self):
+        return read_status(self.site)["rounds"]
+
+    def until(self, condition):
+        deadline = time.monotonic() + DEADLINE
+        while not condition():
+            assert time.monotonic() < deadline, [log.read_text() for log in self.logs.values()]
+            time.sleep(0.05)
+
+
+@pytest.fixture(scope="module")
+def records(tmp_path_factory):
+    return write_patients(tmp_path_factory.mktemp("records"), NAMES)
+
+
+def simulate(folder, config, records, data=None):
+    fed_ecg.run(config, data, records, out=folder / "run")
+    return folder / "run" / "models"
+
+
+@pytest.fixture(scope="module")
+def waiting(tmp_path_factory):
+    """A server that waits for its clients."""
+    folder = tmp_path_factory.mktemp("waiting")
+    with Operator(folder, NAMES, write_config(folder / "tiny.toml")) as operator:
+        operator.process = operator.server()
+        wait_for_port(operator.port, operator.process, operator.logs[operator.process], DEADLINE)
+        yield operator
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"), [("node.key", "refused the key"), ("ca.crt", "no valid certificate")]
+)
+def test_a_strangers_key_and_a_wrong_ca_are_refused(waiting, records, tmp_path, file, cause):
+    bundle = shutil.copytree(waiting.bundle("p0").path, tmp_path / "bundle")
+    shutil.copy(set_up(tmp_path / "other", NAMES).path / "bundles" / "p0" / file, bundle)
+    assert cause in waiting.run("deploy", "client", bundle, records / "p0", code=1)
+    assert read_status(waiting.site)["connected"] == []
+
+
+def listeners(process):
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    sockets = [each for member in family for each in member.net_connections()]
+    return {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
+
+
+def test_the_control_api_is_on_loopback_and_not_on_the_clients_address(waiting):
+    def list_nodes(port):
+        ca = waiting.site.ca.read_bytes()
+        with ControlHttpClient.from_server_address(f"127.0.0.1:{port}", False, ca, []) as api:
+            return api.ListNodes(control_pb2.ListNodesRequest()).nodes_info
+
+    (superlink,) = listeners(waiting.process) - {("127.0.0.1", waiting.port)}
+    assert superlink.ip == "127.0.0.1"
+    assert len(list_nodes(superlink.port)) >= 3
+    with pytest.raises(httpx.HTTPStatusError, match="403"):
+        list_nodes(waiting.port)
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("/v1/control/start-run", 403),
+        ("/v1/control/register-node", 403),
+        ("/v1/control/stream-logs", 403),
+        ("/v1/runtime/acquire-task", 403),
+        ("/v1/fleet/register-node", 403),
+        ("/docs", 403),
+        ("/v1/fleet/pull-messages/../../control/list-nodes", 403),
+        ("/v1/fleet/pull-messages%2F..%2F..%2Fcontrol%2Flist-nodes", 403),
+        ("/v1/fleet/%2e%2e/control/list-nodes", 403),
+        ("//V1/Control/list-nodes", 403),
+        # These are the Fleet's own call, which wants a member's signature.
+        ("/v1/fleet/pull-messages", 401),
+        ("/v1/control/list-nodes/../../fleet/pull-messages", 401),
+        ("/v1/fleet/pull-messages?/../../control/list-nodes", 401),
+    ],
+)
+def test_no_spelling_of_a_path_gets_past_the_gateway(waiting, path, status):
+    trust = ssl.create_default_context(cafile=waiting.site.ca)
+    trust.verify_flags |= ssl.VERIFY_X509_STRICT  # the default from Python 3.13
+    with closing(http.client.HTTPSConnection("127.0.0.1", waiting.port, context=trust)) as server:
+        server.request("POST", path, b"", {"content-type": "application/protobuf"})
+        assert server.getresponse().status == status
+
+
+def test_the_clients_address_speaks_only_tls(waiting):
+    url = f"http://127.0.0.1:{waiting.port}/v1/fleet/pull-messages"
+    assert httpx.post(url, trust_env=False).status_code == 400
+
+
+def test_a_connected_client_is_shown_and_can_be_revoked(waiting, records):
+    client = waiting.client("p3", records / "p3")
+    waiting.until(waiting.bundle("p3").checkpoint.exists)
+    shown = waiting.run("deploy", "status", "site")
+    assert "p3: connected" in shown
+    assert "p0: not connected" in shown
+    assert "another process" in waiting.finish(waiting.client("p3", records / "p3"), 1)
+
+    waiting.run("deploy", "revoke", "site", "p3")
+    assert "it is revoked" in waiting.finish(client, 1)
+    connection = Connection(waiting.bundle("p3"))
+    connection.node.node_id = int((connection.bundle.path / "node-id").read_text())
+    with pytest.raises(httpx.HTTPStatusError, match="401"):
+        connection.api.PullMessages(fleet_pb2.PullMessagesRequest(node=connection.node))
+    assert json.loads(waiting.run("deploy", "status", "site", "--json"))["revoked"] == ["p3"]
+
+
+def test_killing_each_side_changes_no_model_and_a_newcomer_is_served(tmp_path, records):
+    changes = {
+        "patients": {"count": 3},
+        "personal": {"when": "before_rounds"},  # so there is a head to lose
+        "rounds": {"limit": 5, "server_momentum": 0.5},
+    }
+    config = write_config(tmp_path / "tiny.toml", **changes)
+    models = simulate(tmp_path, config, records)
+    with Operator(tmp_path, NAMES[:3], config) as operator:
+        server = operator.server("--model", models / "public.safetensors")
+        clients = [operator.client(name, records / name) for name in NAMES[:3]]
+        operator.until(lambda: len(operator.rounds()) >= 1)
+        clients[0].kill()
+        before = load_checkpoint(operator.bundle("p0").checkpoint)[0]
+        clients[0] = operator.client("p0", records / "p0")
+
+        operator.until(lambda: len(operator.rounds()) >= 3)
+        children = psutil.Process(server.pid).children(recursive=True)
+        server.kill()
+        server.wait()
+        done = operator.rounds()
+        operator.until(lambda: not any(map(alive, children)))
+        assert "Resuming after round" in operator.finish(operator.server())
+        assert operator.rounds()[: len(done)] == done
+
+        for name, client in zip(NAMES, clients, strict=False):
+            operator.finish(client)
+            assert_same_model(operator.bundle(name).model, models / f"{name}.safetensors")
+        head = fed_ecg.load_model(operator.bundle("p0").model).part("head")
+        assert all(np.array_equal(array, before[name]) for name, array in head.items())
+        assert not np.array_equal(
+            flatten(head), flatten(fed_ecg.load_model(operator.site.public).part("head"))
+        )
+
+        signal_, beats = synthetic_patient(9, 120)
+        np.savetxt(tmp_path / "late.csv", signal_, "%.4f", ",", header="II,V1", comments="")
+        rows = [f"{t},{CLASSES[c]}" for t, c in zip(beats.times, beats.classes, strict=True)]
+        (tmp_path / "labels.csv").write_text("\n".join(["time_s,class", *rows[:40]]))
+        operator.run("deploy", "add", "site", "late")
+        late = operator.client("late", "late.csv", "--labels", "labels.csv", "--fs", 250)
+        operator.finish(operator.server())
+        operator.finish(late)
+        model = operator.bundle("late").model
+        assert "40 labelled beats" in fed_ecg.load_model(model).trained_on
+        operator.run("analyze", "late.csv", "--fs", 250, "--model", model)
+        assert '"class"' in operator.run("monitor", "late.csv", "--fs", 250, "--model", model)
+
+
+def alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_rounds_go_on_above_the_quorum_and_stop_below_it(tmp_path, records):
+    config = write_config(tmp_path / "tiny.toml", rounds={"limit": 99})
+    with Operator(tmp_path, NAMES, config) as operator:
+        clients = [operator.client(name, records / name) for name in NAMES]
+        for client in clients:
+            operator.until(lambda log=operator.logs[client]: "Waiting" in log.read_text())
+        server = operator.server("--timeout", 10, "--wait", 20)
+        operator.until(lambda: any(each["clients"] == 4 for each in operator.rounds()))
+        os.kill(clients[3].pid, signal.SIGSTOP)
+        operator.until(lambda: operator.rounds()[-1]["clients"] == 3)
+        clients[2].terminate()
+        assert "had no quorum of 3" in operator.finish(server, 1)
+        assert not operator.site.shared.exists()
+
+
+def test_flowers_plain_commands_run_the_same_apps(tmp_path, records):
+    """The lines of docs/deployment.md."""
+    config = write_config(tmp_path / "tiny.toml", patients={"count": 3}, rounds={"limit": 1})
+    models = simulate(tmp_path, config, records)
+    with Operator(tmp_path, NAMES[:3], config) as operator:
+        site, port = operator.site, free_port()
+        superlink = operator.start(*superlink_command(port), cwd=site.path)
+        wait_for_port(port, superlink, operator.logs[superlink], DEADLINE)
+        settings = site.path / "nginx.conf"
+        settings.write_text(settings.read_text().replace("127.0.0.1:8000;", f"127.0.0.1:{port};"))
+        operator.start(find_nginx(), "-p", site.path, "-c", "nginx.conf")
+        (tmp_path / "home/.flwr").mkdir(exist_ok=True)
+        (tmp_path / "home/.flwr/config.toml").write_text(
+            f'[superlink.site]\naddress = "127.0.0.1:{port}"\nroot-certificates = "{site.ca}"\n'
+        )
+        for name in NAMES[:3]:
+            bundle, key = operator.bundle(name), site.path / "members" / f"{name}.pub"
+            operator.finish(operator.start("flwr", "supernode", "register", key, "site"))
+            operator.start(
+                *("flower-supernode", "--superlink", site.address, "--port", free_port()),
+                *("--root-certificates", bundle.ca, "--auth-supernode-private-key", bundle.key),
+                *("--node-config", f'bundle="{bundle.path}" recording="{records / name}"'),
+            )
+        choices = f'site="{site.path}" model="{models / "public.safetensors"}"'
+        run = operator.start("flwr", "run", "site/app", "site", "--stream", "-c", choices)
+        assert "Every member has its model" in operator.finish(run)
+        for name in NAMES[:3]:
+            assert_same_model(operator.bundle(name).model, models / f"{name}.safetensors")
+
+
+@pytest.mark.parametrize("one_round", [True, False])
+def test_real_patients_get_the_simulations_models(tmp_path, mitdb, one_round):
+    names, patients = ["200", "213", "232"], tmp_path / "patients"
+    patients.mkdir()
+    for file in (mitdb / f"{name}.{kind}" for name in names for kind in ("hea", "dat", "atr")):
+        shutil.copy(file, patients)
+    config = tmp_path / "real.toml"  # `default`, from the packaged public model
+    config.write_text(f"pretraining.model = '{PACKAGED}'\n" + "rounds.limit = 1" * one_round)
+    models = simulate(tmp_path, config, patients, mitdb)
+    with Operator(tmp_path, names, config) as operator:
+        clients = [operator.client(name, patients / name) for name in names]
+        for process in [operator.server(), *clients]:
+            operator.finish(process)
+
+    if one_round:  # the sum's rounding alone, before training magnifies it
+        rounding = weights_of(operator.site.shared) - weights_of(models / "shared.safetensors")
+        assert np.abs(rounding).max() < 5e-6
+    assert_same_model(operator.site.shared, models / "shared.safetensors", share=0.05)
+    for name in names:
+        files = operator.bundle(name).model, models / f"{name}.safetensors"
+        assert_same_model(*files, share=0.05)
+        features = Terminal(operator.bundle(name).path, patients / name).patient.features
+        ours, simulated = (predict(fed_ecg.load_model(file), features).argmax(1) for file in files)
+        assert np.mean(ours == simulated) > 0.998
