@@ -27,8 +27,10 @@ class Space:
     scale: Floats
 
     def __call__(self, inputs: Floats) -> Floats:
-        common = np.full(len(inputs), COMMON_VARIANCE**0.5, np.float32)
-        return np.column_stack([(inputs - self.centre) * self.scale, common])
+        points = np.full((len(inputs), len(self.scale) + 1), COMMON_VARIANCE**0.5, np.float32)
+        np.subtract(inputs, self.centre, out=points[:, :-1])
+        points[:, :-1] *= self.scale
+        return points
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,16 @@ class Correction:
     def __call__(self, inputs: Floats) -> Floats:
         return inputs @ self.weight.T + self.bias
 
-    def doubt(self, inputs: Floats) -> Floats:
-        """Return a vector a beat, whose dot products are the covariances of the beats' logits."""
+    def variance(self, inputs: Floats) -> Floats:
+        """Return the variance that remains in each beat's logits."""
         points = self.space(inputs)
-        shrink = 1 - np.sqrt(1 - self.learnt)
-        return points - (points @ self.directions.T * shrink) @ self.directions
+        return np.vecdot(points, points) - (points @ self.directions.T) ** 2 @ self.learnt
+
+    def covariance(self, inputs: Floats) -> Floats:
+        """Return it between each pair of beats."""
+        points = self.space(inputs)
+        known = points @ self.directions.T * np.sqrt(self.learnt)
+        return points @ points.T - known @ known.T
 
     def added_to(self, model: Model, labels: int) -> Model:
         weights = {

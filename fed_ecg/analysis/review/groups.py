@@ -13,7 +13,8 @@ from fed_ecg.recordings.recording import CLASSES, Floats, Integers
 SHAPE = np.arange(-18, 46, 2)  # samples of the QRS complex and the start of the T wave
 ALIKE = 0.55  # the mean distance within a shape, whose beats have a length of about 1
 EXAMPLES = 600  # of ordinary beats, and again of the others, from which the shapes are found
-MOST_SHAPES = 24
+MOST_SHAPES = MIXED = 24  # the number after the last shape is for beats that have none
+FEWEST = 4  # beats in a group
 BLOCK = 4000
 
 
@@ -26,15 +27,18 @@ class Shapes:
     numbers: Integers
 
     def groups(self, times: Floats, classes: Integers) -> Integers:
-        """Number the group of each beat. Added beats go with those that are like no others."""
-        index = np.searchsorted(self.times, times).clip(max=len(self.times) - 1)
-        shapes = np.where(self.times[index] == times, self.numbers[index], MOST_SHAPES)
-        return shapes * len(CLASSES) + classes
+        """Number the group of each beat. Added beats and those with few peers are MIXED."""
+        numbers = self._of(times, self.numbers, MIXED) * len(CLASSES) + classes
+        few = np.bincount(numbers)[numbers] < FEWEST
+        return np.where(few, MIXED * len(CLASSES) + classes, numbers)
 
     def centred(self, times: Floats) -> Floats:
         """Return the samples at which beats lie on top of each other."""
+        return self._of(times, self.centres, times * RATE)
+
+    def _of(self, times: Floats, values: np.ndarray, if_added: Floats | int) -> np.ndarray:
         index = np.searchsorted(self.times, times).clip(max=len(self.times) - 1)
-        return np.where(self.times[index] == times, self.centres[index], times * RATE)
+        return np.where(self.times[index] == times, values[index], if_added)
 
 
 def find_shapes(cleaned: Floats, times: Floats) -> Shapes:
@@ -55,4 +59,4 @@ def find_shapes(cleaned: Floats, times: Floats) -> Shapes:
     largest = np.argsort(-sizes, kind="stable")[: min(MOST_SHAPES, max(1, (sizes > 2).sum()))]
     means = np.array([examples[clusters == number].mean(axis=0) for number in largest])
     numbers, distances = vq(waves, means)
-    return Shapes(times, centres, np.where(distances < 1.5 * ALIKE, numbers, MOST_SHAPES))
+    return Shapes(times, centres, np.where(distances < 1.5 * ALIKE, numbers, MIXED))

@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, ndtr, ndtri, softmax
+from scipy.special import expit, ndtr, ndtri
 
 from fed_ecg.model.correction import LABEL_NOISE, Correction
 from fed_ecg.recordings.recording import CLASSES, Floats, Integers
@@ -10,6 +10,7 @@ from fed_ecg.recordings.recording import CLASSES, Floats, Integers
 CANDIDATES = 4000  # beats of a long recording that are considered for one question
 DRAWS = 400  # doubtful beats that are compared with each other
 HUMILITY = 0.03  # how far the variance of a beat's logits flattens its probabilities
+BLUNDER = 0.005  # the chance that a sure call is wrong, where no label is near
 
 
 def best_question(
@@ -20,15 +21,20 @@ def best_question(
         return None
     rng = np.random.default_rng(int(unasked.sum()))
     beats = _candidates(logits, np.flatnonzero(unasked), rng)
-    doubt = correction.doubt(inputs[beats])
-    flattened = logits[beats] / np.sqrt(1 + HUMILITY * (doubt**2).sum(axis=1, keepdims=True))
+    variance = correction.variance(inputs[beats]).clip(0)
+    flattened = logits[beats] / np.sqrt(1 + HUMILITY * variance[:, None])
+    second, first = np.argsort(flattened)[:, -2:].T
+    contest = np.eye(len(CLASSES))[first] - np.eye(len(CLASSES))[second]
+    wrong = expit(-np.vecdot(contest, flattened)) + BLUNDER * variance / (variance + 30) + 1e-9
 
     # Beats are drawn by their risk, and each then stands for so many of the recording's.
-    risk = 1 - softmax(flattened.astype(float), axis=1).max(axis=1) + 1e-9
-    draws = rng.multinomial(DRAWS, risk / risk.sum())
+    draws = rng.multinomial(DRAWS, wrong / wrong.sum())
     drawn = np.flatnonzero(draws)
-    stands_for = draws[drawn] / risk[drawn] * risk.sum() / DRAWS
-    return int(beats[drawn[_errors_saved(flattened[drawn], doubt[drawn], stands_for).argmax()]])
+    stands_for = draws[drawn] / wrong[drawn] * wrong.sum() / DRAWS
+    spread = np.sqrt(variance[drawn] + LABEL_NOISE)
+    correlation = correction.covariance(inputs[beats[drawn]]) / np.outer(spread, spread)
+    correlation *= contest[drawn] @ contest[drawn].T / 2
+    return int(beats[drawn[_errors_saved(wrong[drawn], correlation, stands_for).argmax()]])
 
 
 def _candidates(logits: Floats, beats: Integers, rng: np.random.Generator) -> Integers:
@@ -41,19 +47,13 @@ def _candidates(logits: Floats, beats: Integers, rng: np.random.Generator) -> In
     ]
 
 
-def _errors_saved(logits: Floats, doubt: Floats, stands_for: Floats) -> Floats:
+def _errors_saved(wrong: Floats, correlation: Floats, stands_for: Floats) -> Floats:
     """Return, for each beat, the chance that it is wrong times the errors that knowing so removes.
 
     The margin between a beat's two likeliest classes is taken as Gaussian. Learning that one
     margin is negative shifts those that correlate with it, and some of them change sign.
     """
-    second, first = np.argsort(logits)[:, -2:].T
-    contest = np.eye(len(CLASSES))[first] - np.eye(len(CLASSES))[second]
-    wrong = expit(-(contest * logits).sum(axis=1)).clip(1e-5)
     margin = -ndtri(wrong)  # in standard deviations
-
-    doubt = doubt / np.sqrt((doubt**2).sum(axis=1, keepdims=True) + LABEL_NOISE)
-    correlation = (doubt @ doubt.T) * (contest @ contest.T) / 2
     np.fill_diagonal(correlation, 0)
     shift = np.exp(-(margin**2) / 2) / np.sqrt(2 * np.pi) / wrong  # of a truncated normal's mean
     spread = np.sqrt(1 - correlation**2 * (shift * (shift - margin))[:, None])

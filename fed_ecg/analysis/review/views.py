@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from fed_ecg.analysis.review.groups import MOST_SHAPES, find_shapes
+from fed_ecg.analysis.review.groups import MIXED, find_shapes
 from fed_ecg.analysis.review.session import RECENT, Session
 from fed_ecg.analysis.trends import intervals
 from fed_ecg.beats.cleaning import RATE
@@ -143,13 +143,13 @@ class Views:
                 {
                     "number": number,
                     "class": CLASSES[kind],
-                    "mixed": shape == MOST_SHAPES,
+                    "mixed": shape == MIXED,
                     "count": int(inside.sum()),
                     "labelled": int((session.given[inside] != UNLABELLED).sum()),
                     "waves": waves[:, 0, ::2].tolist(),
                 }
             )
-        return sorted(groups, key=lambda g: (CLASSES.index(g["class"]), g["mixed"], -g["count"]))
+        return sorted(groups, key=lambda g: (g["mixed"], CLASSES.index(g["class"]), -g["count"]))
 
     def _overview(self) -> Json:
         """Return the heart rate, and where the beats that aren't N lie."""

@@ -78,6 +78,10 @@ async function label(name) {
   const { mode, time, group } = target;
   if (mode === "none" || (name === "skip" && mode !== "question")) return ask();
   if (mode === "add" && name === "not a beat") return ask();
+  if (mode !== "group" && !strip.shows(time)) {
+    say("That beat was out of view. Here it is: press the key again.");
+    return aim(target, true);
+  }
   await change("answer", mode === "group" ? { label: name, group: group.number } : { label: name, time });
   const what = mode === "group" ? count(state.beats, "beat") : `the beat at ${clock(time, 1)}`;
   const effect = `${count(state.changes.at(-1) ?? 0, "other beat")} changed`;
@@ -94,7 +98,7 @@ async function undo() {
 }
 
 async function ask() {
-  if (state.question === null) return aim({ mode: "none", time: strip.start + strip.span / 2 });
+  if (state.question === null) return aim({ mode: "none", time: strip.middle });
   return aim({ mode: "question", beat: await get("beat", { time: state.question }) }, true);
 }
 
@@ -114,8 +118,8 @@ function nextGroup(step) {
 }
 
 function startAdding() {
-  const visible = target.time >= strip.start && target.time <= strip.start + strip.span;
-  return placeCursor(visible ? target.time + (target.beat?.intervals[1] ?? 0.8) / 2 : strip.start + strip.span / 2);
+  const { time, beat } = target;
+  return placeCursor(strip.shows(time) ? time + (beat?.intervals[1] ?? 0.8) / 2 : strip.middle);
 }
 
 function placeCursor(time) {
@@ -127,8 +131,7 @@ function move(step, far) {
   if (mode === "add") return placeCursor(time + step * CURSOR_STEP * (far ? 10 : 1));
   if (mode === "group") return pickGroup(group, { time, move: step });
   if (far) return strip.show(strip.start + 0.8 * step * strip.span);
-  const visible = time >= strip.start && time <= strip.start + strip.span;
-  return pickBeat(visible ? { time, move: step } : { time: strip.start + strip.span / 2 });
+  return pickBeat(strip.shows(time) ? { time, move: step } : { time: strip.middle });
 }
 
 async function click(time) {

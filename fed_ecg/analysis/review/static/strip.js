@@ -6,7 +6,6 @@ const USUAL_SPAN = 10; // seconds
 const LEAD_HEIGHT = 230; // in the server's units, where an ordinary QRS complex is 100
 const MARGIN = { l: 0, r: 0, t: 0, b: 20 };
 const BEAT = [-0.1, 0.2]; // the seconds around a beat that take its colour
-const FOCUS = "#1f63b0";
 
 export class Strip {
   span = USUAL_SPAN;
@@ -18,10 +17,18 @@ export class Strip {
     Object.assign(this, { state, onClick, onError });
   }
 
-  /** Take in new classes. They show with the next `show`. */
+  /** Take in new classes. The ECG gets them with the next `show`. */
   update(state) {
     this.state = state;
-    this.overview = null;
+    this.drawOverview();
+  }
+
+  get middle() {
+    return this.start + this.span / 2;
+  }
+
+  shows(time) {
+    return Math.abs(time - this.middle) <= this.span / 2;
   }
 
   centreOn(time, span = this.span) {
@@ -31,13 +38,12 @@ export class Strip {
   /** Bring a time into view at a scale where a beat can be read. */
   reveal(time, centred) {
     const span = this.span > 4 * USUAL_SPAN ? USUAL_SPAN : this.span;
-    const inside = span === this.span && Math.abs(time - this.start - span / 2) < 0.4 * span;
+    const inside = span === this.span && Math.abs(time - this.middle) < 0.4 * span;
     return inside && !centred ? this.show() : this.centreOn(time, span);
   }
 
   zoom(factor) {
-    const share = (this.mark?.time - this.start) / this.span;
-    const pivot = share >= 0 && share <= 1 ? share : 0.5;
+    const pivot = this.shows(this.mark?.time) ? (this.mark.time - this.start) / this.span : 0.5;
     const span = this.limited(this.span * factor);
     return this.show(this.start + pivot * (this.span - span), span);
   }
@@ -60,7 +66,9 @@ export class Strip {
       this.stale = false;
       const { start, span } = this;
       const part = await get("window", { start, stop: start + span });
-      await Promise.all([this.drawSignal(part, start, span), this.drawOverview()]);
+      await this.drawSignal(part, start, span);
+      const [left, right] = [start, start + span].map((time) => Math.min(Math.max(time / this.state.seconds, 0), 1));
+      Object.assign($("viewport").style, { left: `${100 * left}%`, width: `${100 * (right - left)}%` });
       if (!this.listening) this.listen();
     }
   }
@@ -174,23 +182,21 @@ export class Strip {
 
   drawOverview() {
     const { overview: { step, rates, times, classes }, seconds, colours } = this.state;
-    this.overview ??= [
+    const traces = [
       { x0: step / 2, dx: step, y: rates, mode: "lines", line: { color: colours.N, width: 1.2 } },
       ...CLASSES.slice(1).map((name, index) => ({
         ...ticks(times.filter((_, i) => classes[i] === index + 1), seconds, -Math.min(index, 2), colours[name], 7),
         yaxis: "y2",
       })),
     ];
-    const half = Math.max(this.span / 2, seconds / 800), middle = this.start + this.span / 2;
     const known = rates.filter(Boolean), low = Math.min(...known), high = Math.max(...known);
-    return Plotly.react($("overview"), this.overview, {
+    return Plotly.react($("overview"), traces, {
       margin: MARGIN, font: FONT, showlegend: false, plot_bgcolor: "#f4f6f9",
       xaxis: { range: [0, seconds], showgrid: false, zeroline: false, ...timeTicks(1, seconds, seconds) },
       yaxis: { domain: [0, 0.66], range: [low - 5, high + 5], visible: false },
       yaxis2: { domain: [0.66, 1], range: [-2.6, 0.6], visible: false },
-      shapes: [{ ...band(middle - half, middle + half, "rgba(31,99,176,.2)"), line: { color: FOCUS, width: 1 } }],
       annotations: known.length ? [{
-        text: `${low}–${high} bpm`, xref: "paper", yref: "paper", x: 1, y: 0, showarrow: false, bgcolor: "#f4f6f9",
+        text: `${low}–${high} bpm`, xref: "paper", yref: "paper", x: 0, y: 0.66, showarrow: false, bgcolor: "#f4f6f9",
       }] : [],
     }, STILL);
   }
