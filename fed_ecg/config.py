@@ -110,7 +110,7 @@ class Privacy(Settings):
     min_clients: int = Field(default=3, ge=3, le=10_000)
     max_change: float = Field(default=0.25, gt=0, le=10)
     epsilon: float | None = Field(default=None, ge=0.01, le=1000)
-    clip: float = Field(default=0.5, gt=0, le=10)
+    clip: float = Field(default=0.1, gt=0, le=10)
     delta: float = Field(default=1e-5, ge=1e-12, le=0.1)
 
 
