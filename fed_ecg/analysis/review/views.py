@@ -65,7 +65,7 @@ class Views:
         first = int(np.clip(start * RATE, 0, len(signal) - 1))
         last = int(np.clip(stop * RATE + 2, first + 1, len(signal)))
         size = -(-(last - first) // COLUMNS)
-        if size <= 3:
+        if size <= 2:
             size, points = 1, signal[first:last]
         else:
             unit, (low, high) = (COARSE, self._coarse) if size >= COARSE else (1, (signal, signal))

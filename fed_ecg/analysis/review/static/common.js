@@ -12,7 +12,7 @@ export function element(tag, properties, ...children) {
   return node;
 }
 
-export async function request(path, options) {
+async function request(path, options) {
   const response = await fetch(path, options).catch(() => {
     throw new Error("The review has stopped. Your labels are saved: run it again to go on.");
   });
@@ -29,13 +29,4 @@ export function clock(seconds, digits = 0) {
   const rounded = Number(seconds.toFixed(digits));
   const two = (value, decimals = 0) => (value < 10 ? "0" : "") + value.toFixed(decimals);
   return `${Math.floor(rounded / 3600)}:${two(Math.floor(rounded / 60) % 60)}:${two(rounded % 60, digits)}`;
-}
-
-/** Return an axis's ticks from `start` to `stop`, about ten in each `span`. */
-export function timeTicks(start, stop, span) {
-  const steps = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400];
-  const step = steps.find((each) => span / each <= 13) ?? 172800;
-  const tickvals = [];
-  for (let tick = Math.ceil(start / step) * step; tick <= stop; tick += step) tickvals.push(tick);
-  return { tickvals, ticktext: tickvals.map((tick) => clock(tick)) };
 }

@@ -107,14 +107,14 @@ async function pickBeat(query) {
   return aim({ mode: beat.time === state.question ? "question" : "beat", beat });
 }
 
-async function pickGroup(group, query = { time: 0 }) {
+async function pickGroup(group, query = { time: target.time }) {
   return aim({ mode: "group", group, beat: await get("beat", { ...query, among: group.number }) }, true);
 }
 
 function nextGroup(step) {
   const { groups } = state, now = groups.indexOf(target.group);
   const own = groups.find((group) => group.number === target.beat?.group) ?? groups[0];
-  return now < 0 ? pickGroup(own, { time: target.time }) : pickGroup(groups.at((now + step) % groups.length));
+  return pickGroup(now < 0 ? own : groups.at((now + step) % groups.length));
 }
 
 function startAdding() {
