@@ -14,7 +14,7 @@ from fed_ecg.model.model import Model
 from fed_ecg.recordings.recording import CLASSES, Floats, Integers
 
 # The prior's variance of a logit: from a beat's features, from its embedding, and for all beats.
-FEATURE_VARIANCE, EMBEDDING_VARIANCE, COMMON_VARIANCE = 70, 30, 15
+FEATURE_VARIANCE, EMBEDDING_VARIANCE, COMMON_VARIANCE = 70, 30, 200
 LABEL_NOISE = 4  # a label tells about as much as a logit measured with this variance
 MOST_OF_A_CLASS = 300  # labels that are fitted; whole groups of like beats bring thousands
 

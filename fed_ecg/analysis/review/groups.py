@@ -48,8 +48,6 @@ def find_shapes(cleaned: Floats, times: Floats) -> Shapes:
     waves = (waves - waves.mean(axis=2, keepdims=True)).reshape(len(times), -1)
     lengths = np.linalg.norm(waves, axis=1, keepdims=True) + 1e-30
     waves /= np.sqrt(lengths) * np.sqrt(np.median(lengths))  # height counts, but less than form
-    if len(times) < 2:
-        return Shapes(times, centres, np.zeros(len(times), int))
 
     even = waves[:: len(waves) // EXAMPLES + 1]
     odd = waves[np.linalg.norm(waves - np.median(even, axis=0), axis=1) > ALIKE]

@@ -10,13 +10,24 @@ from fed_ecg.recordings.recording import CLASSES, Floats, Integers
 CANDIDATES = 4000  # beats of a long recording that are considered for one question
 DRAWS = 400  # doubtful beats that are compared with each other
 HUMILITY = 0.03  # how far the variance of a beat's logits flattens its probabilities
-BLUNDER = 0.005  # the chance that a sure call is wrong, where no label is near
+BLUNDER = 0.02  # the chance that a sure call is wrong, where no label is near
+NEAR = 30  # the variance at which that chance is halved
+ALIKE = 0.6  # a similarity of two beats, from -1 to 1
+FUTILE = 0.1  # what a beat is still worth if it is like one that got no class
 
 
 def best_question(
-    correction: Correction, inputs: Floats, logits: Floats, unasked: NDArray[np.bool_]
+    correction: Correction,
+    inputs: Floats,
+    logits: Floats,
+    unasked: NDArray[np.bool_],
+    futile: Floats,
 ) -> int | None:
-    """Return a beat's index, or None when all were asked. `logits` include the correction."""
+    """Return a beat's index, or None when all were asked.
+
+    `logits` include the correction. `futile` holds the inputs of beats that were skipped or were
+    none, so that the same noise isn't asked about again and again.
+    """
     if not unasked.any():
         return None
     rng = np.random.default_rng(int(unasked.sum()))
@@ -25,7 +36,9 @@ def best_question(
     flattened = logits[beats] / np.sqrt(1 + HUMILITY * variance[:, None])
     second, first = np.argsort(flattened)[:, -2:].T
     contest = np.eye(len(CLASSES))[first] - np.eye(len(CLASSES))[second]
-    wrong = expit(-np.vecdot(contest, flattened)) + BLUNDER * variance / (variance + 30) + 1e-9
+    wrong = expit(-np.vecdot(contest, flattened)) + BLUNDER * variance / (variance + NEAR) + 1e-9
+    if len(futile):
+        wrong[_are_like(correction, inputs[beats], futile)] *= FUTILE
 
     # Beats are drawn by their risk, and each then stands for so many of the recording's.
     draws = rng.multinomial(DRAWS, wrong / wrong.sum())
@@ -45,6 +58,13 @@ def _candidates(logits: Floats, beats: Integers, rng: np.random.Generator) -> In
     return beats[
         np.union1d(closest[: CANDIDATES // 4], rng.choice(len(beats), CANDIDATES * 3 // 4))
     ]
+
+
+def _are_like(correction: Correction, inputs: Floats, others: Floats) -> NDArray[np.bool_]:
+    """Tell which beats stand out from the patient's average beat in the way that one of others does."""
+    points, examples = (correction.space(each)[:, :-1] for each in (inputs, others))
+    sizes = np.vecdot(points, points)[:, None] + np.vecdot(examples, examples)
+    return (2 * points @ examples.T > ALIKE * sizes).any(axis=1)
 
 
 def _errors_saved(wrong: Floats, correlation: Floats, stands_for: Floats) -> Floats:

@@ -19,7 +19,7 @@ from fed_ecg.model.examples import UNLABELLED
 from fed_ecg.model.labelling import is_near, with_review
 from fed_ecg.model.model import Model
 from fed_ecg.model.training import embed
-from fed_ecg.recordings.recording import Beats, Floats, N, Q, Recording
+from fed_ecg.recordings.recording import Beats, Floats, Integers, N, Q, Recording
 from fed_ecg.recordings.saved_labels import Label, SavedLabels, Step, signal_digests
 
 RECENT = 10  # answers by which a review is judged to have settled
@@ -40,7 +40,7 @@ class Session:
         self.saved = saved or SavedLabels(signals=signal_digests(recording))
         self.cleaned = clean_recording(recording)
         self.found = find_beats(recording, self.cleaned)
-        if not len(self.found.times):
+        if len(self.found.times) < 2:
             raise FedEcgError(
                 f"no heartbeats were found in {recording.name}, so there is nothing to review;"
                 " check the electrodes, --lead and the sampling rate"
@@ -48,7 +48,8 @@ class Session:
         self._signal = model_signal(model, recording, self.cleaned)
         self.times, self._patched = self.found.times, False
         self._inputs, self._logits = self._describe(self.times)
-        self._paced = self.times[beat_classes(self.cleaned, self.times, self._logits) == Q]
+        self._detected_inputs = self._inputs
+        self._ruled_q = self._q_by_rule(self._logits)
         self._learn(self.saved)
         self._describe_afresh()
 
@@ -68,7 +69,11 @@ class Session:
         """The time of the beat that is most worth a label, or None if none is left."""
         skipped = [time for step in self.saved.steps if step.label == "skip" for time in step.times]
         unasked = (self.given == UNLABELLED) & ~is_near(self.times, np.sort(skipped))
-        index = best_question(self._correction, self._inputs, self.logits, unasked)
+        futile = np.flatnonzero(
+            is_near(self.found.times, np.union1d(skipped, self.labels.not_beats))
+        )
+        futile_inputs = self._detected_inputs[futile[:: len(futile) // 200 + 1]]
+        index = best_question(self._correction, self._inputs, self.logits, unasked, futile_inputs)
         return None if index is None else float(self.times[index])
 
     @property
@@ -85,13 +90,12 @@ class Session:
         """Return the personal model, and the analysis that it gives with the labels on top."""
         self._describe_afresh()
         probabilities, labelled = softmax(self.logits, axis=1), self.given != UNLABELLED
-        classes = beat_classes(self.cleaned, self.times, probabilities)
         analysis = Analysis(
             name=self.recording.name,
             fs=self.recording.fs,
             leads=self.recording.leads,
             signal=self.cleaned,
-            beats=Beats(self.times, np.where(labelled, self.given, classes)),
+            beats=Beats(self.times, self._classes(self._q_by_rule(self.logits))),
             probabilities=probabilities,
             unreadable=self.found.unreadable,
             model_name=model_name,
@@ -118,16 +122,28 @@ class Session:
     def _learn(self, saved: SavedLabels) -> None:
         self.labels = saved.beats()
         beats = with_review(self.found.times, self.labels)
-        if not len(beats):
-            raise FedEcgError("that would leave no beat at all; keep at least one")
+        if len(beats) < 2:
+            raise FedEcgError("that would leave no rhythm to judge; keep at least two beats")
         self._move_to(beats.times)
         self.given = beats.classes
         self._correction = fit_correction(self.start, self._inputs, self._logits, self.given)
         self.logits = self._logits + self._correction(self._inputs)
-        classes = self.logits.argmax(axis=1)
-        classes[is_near(self.times, self._paced) & (classes != N)] = Q
-        self.classes = np.where(self.given == UNLABELLED, classes, self.given)
+        self.classes = self._classes(self._ruled_q)
         vars(self).pop("question", None)
+
+    def _classes(self, ruled_q: Floats) -> Integers:
+        """Return the labels, and elsewhere what `analyze` says. Labels can overrule its Q rule."""
+        classes = self.logits.argmax(axis=1)
+        ruled = is_near(self.times, ruled_q) & (classes != N)
+        verdicts = self.given[ruled & (self.given != UNLABELLED)]
+        if (verdicts == Q).sum() >= len(verdicts) / 2:
+            classes[ruled] = Q
+        return np.where(self.given == UNLABELLED, classes, self.given)
+
+    def _q_by_rule(self, logits: Floats) -> Floats:
+        """Return the times of paced and of cut beats. This is too slow to follow each label."""
+        classes = beat_classes(self.cleaned, self.times, logits, self.found.unreadable)
+        return self.times[classes == Q]
 
     def _move_to(self, times: Floats) -> None:
         """Take other beats. Only those around the difference are described anew, which is quick."""
