@@ -53,12 +53,17 @@ def score(record: AnnotatedRecord, found: Beats, without: Floats | None = None) 
     return confusion_matrix(reference, found, fs, span)
 
 
-def chosen(session: Session, record: AnnotatedRecord) -> Iterator[tuple[int, Beats, Floats]]:
-    """Yield each budget, the beats that it gives, and the times that were asked about."""
-    for budget in BUDGETS:
-        ask_oracle(session, record.beats, budget - len(session.saved.steps))
+def chosen(session: Session, record: AnnotatedRecord) -> Iterator[tuple[int | str, Beats, Floats]]:
+    """Yield each budget, and where the page first says "settled", the beats and the asked times."""
+    settled = False
+    for count in range(BUDGETS[-1] + 1):
+        ask_oracle(session, record.beats, count - len(session.saved.steps))
+        stops: list[int | str] = [count] * (count in BUDGETS)
+        if not settled and (settled := session.settled or count == BUDGETS[-1]):
+            stops.append("settled")
         asked = np.sort([step.times[0] for step in session.saved.steps])
-        yield budget, session.result("")[0].beats, asked
+        for stop in stops:
+            yield stop, session.result("")[0].beats, asked
 
 
 def at_random(session: Session, record: AnnotatedRecord, seed: int) -> Iterator[tuple[int, Beats]]:
@@ -114,7 +119,7 @@ def main(
     start = fed_ecg.load_model(model)
     paths = folder_records(clients) if clients else mitdb_records(DS2, data)
     scores: dict[tuple, list[Integers]] = defaultdict(list)
-    labels = []
+    labels, until_settled = [], []
     for path in paths:
         record = read_annotated(path)
         personal = fed_ecg.personalize(path, "atr", SCORED_FROM / 60, start)
@@ -124,6 +129,7 @@ def main(
         fresh = Session(record.recording, start)
         for budget, found, asked in chosen(copy(fresh), record):
             scores["chosen", budget].append(score(record, found))
+            until_settled += [len(asked)] * (budget == "settled")
             if budget in COMPARED:
                 scores["chosen unasked", budget].append(score(record, found, asked))
                 scores["minutes unasked", budget].append(score(record, by_minutes, asked))
@@ -138,6 +144,7 @@ def main(
     random = {b: [scores["random", b, seed] for seed in range(RANDOM_SEEDS)] for b in BUDGETS}
     header = ["Errors", "S F1", "S F1, rest", "V F1", "F F1"]
     rows = [row(f"{b} chosen" if b else "none", [scores["chosen", b]]) for b in TABULATED]
+    rows += [row(f"until settled: {np.mean(until_settled):.0f}", [scores["chosen", "settled"]])]
     rows += [row(f"{b} at random", random[b]) for b in TABULATED[1:]]
     beats = figures(sum(scores["chosen", 0]))["beats"]
     print(f"All {beats:,} beats after minute 5 of {len(paths)} patients")

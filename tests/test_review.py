@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fed_ecg
-from fed_ecg.analysis.review import session as sessions
+from fed_ecg.analysis.review import descriptions
 from fed_ecg.analysis.review.oracle import ask_oracle
 from fed_ecg.analysis.review.questions import best_question
 from fed_ecg.analysis.review.session import Session
@@ -139,7 +139,7 @@ def test_every_kind_of_step_can_be_undone(session):
 
 
 def test_a_long_recording_is_patched_while_reviewed_and_exact_at_the_end(session, monkeypatch):
-    monkeypatch.setattr(sessions, "STRETCH_BEATS", 400)
+    monkeypatch.setattr(descriptions, "STRETCH_BEATS", 400)
     session.answer("not a beat", session.times[300:301])
     session.answer("N", [session.times[5:7].mean()])
     restarted = Session(session.recording, session.start, session.saved)

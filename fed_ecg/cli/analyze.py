@@ -55,7 +55,9 @@ def personalize(
     out: Annotated[Path, Option(help="The model file to write.")],
     labels: Annotated[
         str | None,
-        Option(help="An annotator, an annotation file or a time_s,class table. Default: atr."),
+        Option(
+            help="An annotator or its file, a time_s,class table, or a review's labels. Default: atr."
+        ),
     ] = None,
     minutes: Annotated[
         float | None,

@@ -5,6 +5,7 @@ prior's mean. So it has one optimum, whatever the labels' order, and it knows wh
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy.optimize import minimize
@@ -17,6 +18,13 @@ from fed_ecg.recordings.recording import CLASSES, Floats, Integers
 FEATURE_VARIANCE, EMBEDDING_VARIANCE, COMMON_VARIANCE = 70, 30, 200
 LABEL_NOISE = 4  # a label tells about as much as a logit measured with this variance
 MOST_OF_A_CLASS = 300  # labels that are fitted; whole groups of like beats bring thousands
+
+
+class Inputs(Protocol):
+    """One row a beat: its features and its embedding. An array will do."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, beats: slice | Integers, /) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,7 @@ class Correction:
         )
 
 
-def fit_correction(model: Model, inputs: Floats, logits: Floats, classes: Integers) -> Correction:
+def fit_correction(model: Model, inputs: Inputs, logits: Floats, classes: Integers) -> Correction:
     """Fit the labelled ones among all of a patient's beats, as `training.embed` describes them."""
     space = _space(inputs, model.features.size)
     rows = _examples(logits, classes)
@@ -81,7 +89,7 @@ def fit_correction(model: Model, inputs: Floats, logits: Floats, classes: Intege
     return Correction(weight, bias, space, directions, learnt)
 
 
-def _space(inputs: Floats, features: int) -> Space:
+def _space(inputs: Inputs, features: int) -> Space:
     sample = inputs[:: len(inputs) // 2000 + 1]
     parts = np.split(sample.var(axis=0), [features])
     scales = [

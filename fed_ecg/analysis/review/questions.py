@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, ndtr, ndtri
 
-from fed_ecg.model.correction import LABEL_NOISE, Correction
+from fed_ecg.model.correction import LABEL_NOISE, Correction, Inputs
 from fed_ecg.recordings.recording import CLASSES, Floats, Integers
 
 CANDIDATES = 4000  # beats of a long recording that are considered for one question
@@ -18,7 +18,7 @@ FUTILE = 0.1  # what a beat is still worth if it is like one that got no class
 
 def best_question(
     correction: Correction,
-    inputs: Floats,
+    inputs: Inputs,
     logits: Floats,
     unasked: NDArray[np.bool_],
     futile: Floats,
@@ -32,20 +32,21 @@ def best_question(
         return None
     rng = np.random.default_rng(int(unasked.sum()))
     beats = _candidates(logits, np.flatnonzero(unasked), rng)
-    variance = correction.variance(inputs[beats]).clip(0)
+    candidates = inputs[beats]
+    variance = correction.variance(candidates).clip(0)
     flattened = logits[beats] / np.sqrt(1 + HUMILITY * variance[:, None])
     second, first = np.argsort(flattened)[:, -2:].T
     contest = np.eye(len(CLASSES))[first] - np.eye(len(CLASSES))[second]
     wrong = expit(-np.vecdot(contest, flattened)) + BLUNDER * variance / (variance + NEAR) + 1e-9
     if len(futile):
-        wrong[_are_like(correction, inputs[beats], futile)] *= FUTILE
+        wrong[_are_like(correction, candidates, futile)] *= FUTILE
 
     # Beats are drawn by their risk, and each then stands for so many of the recording's.
     draws = rng.multinomial(DRAWS, wrong / wrong.sum())
     drawn = np.flatnonzero(draws)
     stands_for = draws[drawn] / wrong[drawn] * wrong.sum() / DRAWS
     spread = np.sqrt(variance[drawn] + LABEL_NOISE)
-    correlation = correction.covariance(inputs[beats[drawn]]) / np.outer(spread, spread)
+    correlation = correction.covariance(candidates[drawn]) / np.outer(spread, spread)
     correlation *= contest[drawn] @ contest[drawn].T / 2
     return int(beats[drawn[_errors_saved(wrong[drawn], correlation, stands_for).argmax()]])
 

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.special import softmax
 
 from fed_ecg.analysis.analyze import model_signal
-from fed_ecg.analysis.classify import CONTEXT_BEATS, beat_classes, beat_features
+from fed_ecg.analysis.classify import beat_classes, beat_features
 from fed_ecg.analysis.result import Analysis
+from fed_ecg.analysis.review.descriptions import Descriptions
 from fed_ecg.analysis.review.questions import best_question
 from fed_ecg.beats.cleaning import clean_recording
 from fed_ecg.beats.detection import find_beats
-from fed_ecg.beats.features import STRETCH_BEATS
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.correction import fit_correction
 from fed_ecg.model.examples import UNLABELLED
@@ -46,12 +46,10 @@ class Session:
                 " check the electrodes, --lead and the sampling rate"
             )
         self._signal = model_signal(model, recording, self.cleaned)
-        self.times, self._patched = self.found.times, False
-        self._inputs, self._logits = self._describe(self.times)
-        self._detected_inputs = self._inputs
-        self._ruled_q = self._q_by_rule(self._logits)
-        self._learn(self.saved)
-        self._describe_afresh()
+        self._beats = Descriptions.of(self.found.times, self._describe)
+        self.times = self.found.times
+        self._ruled_q = self._q_by_rule(self._beats.logits)
+        self._learn(self.saved, exact=True)
 
     def answer(self, label: Label, times: Sequence[float]) -> None:
         """Label some beats, learn from it, and save. A time where no beat is adds one."""
@@ -72,8 +70,8 @@ class Session:
         futile = np.flatnonzero(
             is_near(self.found.times, np.union1d(skipped, self.labels.not_beats))
         )
-        futile_inputs = self._detected_inputs[futile[:: len(futile) // 200 + 1]]
-        index = best_question(self._correction, self._inputs, self.logits, unasked, futile_inputs)
+        futile_inputs = self._beats.detected[futile[:: len(futile) // 200 + 1]]
+        index = best_question(self._correction, self._beats, self.logits, unasked, futile_inputs)
         return None if index is None else float(self.times[index])
 
     @property
@@ -88,7 +86,7 @@ class Session:
 
     def result(self, model_name: str) -> tuple[Analysis, Model]:
         """Return the personal model, and the analysis that it gives with the labels on top."""
-        self._describe_afresh()
+        self._learn(self.saved, exact=True)
         probabilities, labelled = softmax(self.logits, axis=1), self.given != UNLABELLED
         analysis = Analysis(
             name=self.recording.name,
@@ -119,15 +117,15 @@ class Session:
             raise
         self.saved = saved
 
-    def _learn(self, saved: SavedLabels) -> None:
+    def _learn(self, saved: SavedLabels, exact: bool = False) -> None:
         self.labels = saved.beats()
         beats = with_review(self.found.times, self.labels)
         if len(beats) < 2:
             raise FedEcgError("that would leave no rhythm to judge; keep at least two beats")
-        self._move_to(beats.times)
-        self.given = beats.classes
-        self._correction = fit_correction(self.start, self._inputs, self._logits, self.given)
-        self.logits = self._logits + self._correction(self._inputs)
+        self.times, self.given = beats.times, beats.classes
+        self._beats = self._beats.moved_to(self.times, exact)
+        self._correction = fit_correction(self.start, self._beats, self._beats.logits, self.given)
+        self.logits = self._beats.logits + self._beats.mapped(self._correction)
         self.classes = self._classes(self._ruled_q)
         vars(self).pop("question", None)
 
@@ -144,30 +142,6 @@ class Session:
         """Return the times of paced and of cut beats. This is too slow to follow each label."""
         classes = beat_classes(self.cleaned, self.times, logits, self.found.unreadable)
         return self.times[classes == Q]
-
-    def _move_to(self, times: Floats) -> None:
-        """Take other beats. Only those around the difference are described anew, which is quick."""
-        differing = np.setxor1d(times, self.times, assume_unique=True)
-        if not len(differing):
-            return
-        first, last = np.searchsorted(times, differing[[0, -1]])
-        reach = STRETCH_BEATS if len(times) <= STRETCH_BEATS else STRETCH_BEATS // 4
-        start, stop = max(0, first - reach), min(len(times), last + reach)
-        lead_in = min(start, CONTEXT_BEATS)
-        fresh = self._describe(times[start - lead_in : stop + CONTEXT_BEATS])
-        old_stop = stop + len(self.times) - len(times)
-        self._inputs, self._logits = (
-            np.concatenate([old[:start], new[lead_in:][: stop - start], old[old_stop:]])
-            for old, new in zip((self._inputs, self._logits), fresh, strict=True)
-        )
-        self.times, self._patched = times, stop - start < len(times)
-
-    def _describe_afresh(self) -> None:
-        """Replace patched descriptions by those that `analyze` would make."""
-        if self._patched:
-            self._inputs, self._logits = self._describe(self.times)
-            self._patched = False
-            self._learn(self.saved)
 
     def _describe(self, times: Floats) -> tuple[Floats, Floats]:
         blocks = beat_features(self.start, self._signal, times, self.found.unreadable)
