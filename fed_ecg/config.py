@@ -53,6 +53,7 @@ class Synthetic(Settings):
 class Architecture(Settings):
     features: Literal["window", "relative"]
     network: Literal["dense", "leadwise"]
+    like_beats: int = Field(default=0, ge=0, le=100)
 
     @model_validator(mode="after")
     def _network_fits_features(self) -> Self:
@@ -67,7 +68,6 @@ class Schedule(Settings):
     epochs: Count = 0
     steps: Count = 0
     batch_size: int = Field(default=256, ge=1, le=65_536)
-    optimiser: Literal["adam", "sgd"] = "adam"
     learning_rate: float = Field(default=1e-3, gt=0, le=1)
     anneal: bool = False
     weight_decay: float = Field(default=0, ge=0, le=1)
@@ -86,7 +86,8 @@ class Pretraining(Schedule):  # `epochs` is L
 
 
 class Personal(Schedule):  # `epochs` is K
-    when: Literal["before_rounds", "after_rounds"] = "after_rounds"
+    when: Literal["before_rounds", "after_rounds", "never"] = "after_rounds"
+    self_labelling: bool = False
 
 
 class Rounds(Schedule):

@@ -40,10 +40,8 @@ TINY = {
         "limit": 3,
         "threshold": 1e-9,
         "steps": 4,
-        "optimiser": "sgd",
-        "learning_rate": 0.02,
     },
-    "personal": {"steps": 4, "optimiser": "sgd", "learning_rate": 0.02},
+    "personal": {"steps": 4, "learning_rate": 0.001},
 }
 NAMES = ["p0", "p1", "p2", "p3"]
 

@@ -67,7 +67,7 @@ def test_patent_has_304_features_and_three_plus_three_layers():
     assert [type(layer).__name__ for layer in network.head] == ["Linear", "ReLU"] * 2 + ["Linear"]
     assert (network.base[0].in_features, network.head[-1].out_features) == (304, 5)
     for schedule in (config.pretraining, config.personal, config.rounds):
-        assert (schedule.optimiser, schedule.gamma, schedule.remixes) == ("adam", 2, 0)
+        assert (schedule.gamma, schedule.remixes, schedule.weight_decay) == (2, 0, 0)
 
 
 def test_training_equals_a_plain_loop_with_torchs_adam():
@@ -81,7 +81,7 @@ def test_training_equals_a_plain_loop_with_torchs_adam():
     optimiser = torch.optim.Adam(network.parameters(), 1e-3)
     for _ in range(3):
         optimiser.zero_grad()
-        p = network(torch.tensor(beats.features)).softmax(1)[range(32), beats.classes]
+        p = network(torch.tensor(beats.features))[:, 0].softmax(1)[range(32), beats.classes]
         (-((1 - p) ** 2) * p.log()).mean().backward()
         optimiser.step()
     for name, expected in network.state_dict().items():

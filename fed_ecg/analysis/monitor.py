@@ -10,7 +10,7 @@ from fed_ecg.analysis.classify import MARGIN, beat_classes, beat_probabilities
 from fed_ecg.analysis.inputs import ModelSource, as_model
 from fed_ecg.analysis.updates import Reporter, Update
 from fed_ecg.beats.cleaning import RATE, clean
-from fed_ecg.beats.live import AHEAD, STEP, LiveDetector, Settled, _Tail
+from fed_ecg.beats.live import AHEAD, STEP, LiveDetector, Settled, Tail
 from fed_ecg.beats.quality import FRAME_RATE, Stretch, joined
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.limits import check_rate
@@ -36,7 +36,7 @@ class Monitor:
             raise FedEcgError(f"a monitor takes 1 or 2 leads, not {leads}; put the main lead first")
         self.fs, self.leads, self.model = fs, leads, as_model(model)
         self._detector, self._reporter = LiveDetector(fs, leads), Reporter()
-        self._raw, self._cleaned = _Tail(leads), _Tail(leads)
+        self._raw, self._cleaned = Tail(leads), Tail(leads)
         self._times: deque[float] = deque(maxlen=HISTORY_BEATS)
         self._waiting = 0  # the last of `_times` that have no class yet
         self._unreadable: list[Stretch] = []

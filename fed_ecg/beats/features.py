@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fed_ecg.beats.cleaning import RATE
-from fed_ecg.beats.rhythm import RHYTHM_SIZE, rhythm_features
+from fed_ecg.beats.rhythm import OWN_INTERVALS, RHYTHM_SIZE, rhythm_features
 from fed_ecg.beats.series import intervals, mean_around, shifted
 from fed_ecg.beats.shape import LEAD_SIZE, OFFSETS, shape_features
 from fed_ecg.beats.windows import cut, qrs_centres, upright_scale
@@ -20,6 +20,7 @@ class FeatureSet:
     rate: int  # of the cleaned signal that it takes
     size: int
     describe: Callable[[Floats, Integers], Floats]
+    likeness: Callable[[Floats], Floats]  # from features to points that lie close for like beats
 
     def extract(self, cleaned: Floats, times: Floats) -> Floats:
         """Return (beats, size) features of the beats at `times` seconds in a cleaned signal."""
@@ -53,7 +54,14 @@ def _relative(cleaned: Floats, positions: Integers) -> Floats:
     return np.hstack([np.pad(shape, ((0, 0), (0, 2 * LEAD_SIZE - shape.shape[1]))), rhythm])
 
 
+def _waves_and_timing(features: Floats) -> Floats:
+    main, second, rhythm = np.split(features, [LEAD_SIZE, 2 * LEAD_SIZE], axis=1)
+    return np.hstack(
+        [main[:, : len(OFFSETS)], second[:, : len(OFFSETS)], 2 * rhythm[:, OWN_INTERVALS]]
+    )
+
+
 FEATURE_SETS = {
-    "window": FeatureSet(360, 304, _window),
-    "relative": FeatureSet(RATE, 2 * LEAD_SIZE + RHYTHM_SIZE, _relative),
+    "window": FeatureSet(360, 304, _window, lambda features: features),
+    "relative": FeatureSet(RATE, 2 * LEAD_SIZE + RHYTHM_SIZE, _relative, _waves_and_timing),
 }

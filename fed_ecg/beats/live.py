@@ -33,7 +33,7 @@ class LiveDetector:
         self.fs = fs
         self._finder = Finder(fs, detector)
         self._cleaner = _Cleaner(fs, leads)
-        self._raw, self._cleaned = _Tail(leads), _Tail(leads)
+        self._raw, self._cleaned = Tail(leads), Tail(leads)
 
     @property
     def settled_seconds(self) -> float:
@@ -78,7 +78,7 @@ class LiveDetector:
         )
 
 
-class _Tail:
+class Tail:
     """The latest rows of an endless array, from `start` up to `stop`."""
 
     def __init__(self, leads: int) -> None:
@@ -111,7 +111,7 @@ class _Cleaner:
         impulse[3 * RESPONSE] = 1
         response = clean(impulse, RATE)[2 * RESPONSE : -2 * RESPONSE, 0].astype(float)
         self._response = response - response.mean()
-        self._resampled = _Tail(leads)
+        self._resampled = Tail(leads)
 
     def clean(self, raw: Floats, raw_start: int, wanted: range) -> Floats:
         """Return the cleaned samples `wanted`, given the raw ones from `raw_start` on."""

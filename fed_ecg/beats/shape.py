@@ -1,5 +1,7 @@
 """Each beat's shape, against the patient's own ordinary beat."""
 
+from functools import cache
+
 import numpy as np
 
 from fed_ecg.beats.series import mean_around, shifted
@@ -8,22 +10,21 @@ from fed_ecg.recordings.recording import Floats
 
 # Samples at 180 Hz from the centre of the QRS complex, denser where the signal is faster.
 OFFSETS = np.r_[-60:-18:3, -18:22:2, 22:80:4]
-P_WAVE = (OFFSETS > -50) & (OFFSETS < -12)
 QRS = (OFFSETS >= -14) & (OFFSETS <= 16)
-T_WAVE = OFFSETS > 16
-LEAD_SIZE = 2 * len(OFFSETS) + 3 * 15 + 2
+WAVES = {"P": (OFFSETS > -50) & (OFFSETS < -12), "QRS": QRS, "T": OFFSETS > 16}
+LEAD_SIZE = len(OFFSETS) + 3 * 15 + 4
 
 
 def shape_features(windows: Floats, lateness: Floats) -> Floats:
     """Describe (beats, leads, OFFSETS) windows by LEAD_SIZE features a lead; the last is always 1."""
     windows = windows - np.sort(windows)[..., len(OFFSETS) // 2, None]
-    on_time = lateness >= np.minimum(-0.05, np.median(lateness))
+    on_time = lateness >= np.minimum(-0.05, np.quantile(lateness, 0.85))
     overall = _ordinary_beat(windows[on_time])
     scale = upright_scale(overall[:, QRS])
     windows, overall = windows * scale, overall * scale
 
     # The local template follows posture and rate. It averages the ordinary beats nearby.
-    distance = (_wave(windows - overall, QRS) ** 2).mean(axis=(1, 2))
+    distance = (_wave(windows - overall, "QRS") ** 2).mean(axis=(1, 2))
     weight = np.exp(-distance / (4 * np.median(distance[on_time]) + 0.002))
     weight = np.where(on_time, weight, weight / 10)[:, None]
     local = mean_around(windows * weight[..., None]) + 0.02 * overall
@@ -31,14 +32,14 @@ def shape_features(windows: Floats, lateness: Floats) -> Floats:
 
     measures = [
         measure
-        for part in (P_WAVE, QRS, T_WAVE)
+        for part in WAVES
         for measure in _contrasts(weight, *(_wave(x, part) for x in (windows, local, overall)))
     ]
     steepness = _level(np.diff(windows[..., QRS])) - _level(np.diff(local[..., QRS]))
-    scalars = np.stack([*measures, steepness, np.ones_like(steepness)], axis=2)
-    return np.concatenate(
-        [np.arcsinh(6 * (windows - local)), 0.7 * np.arcsinh(6 * local), scalars], 2
-    )
+    complexes = _wave(windows, "QRS"), _wave(local, "QRS")
+    widths = [3 * (_level(each) - _level(np.diff(each)) - 0.7) for each in complexes]
+    scalars = np.stack([*measures, *widths, steepness, np.ones_like(steepness)], axis=2)
+    return np.concatenate([np.arcsinh(6 * (windows - local)), scalars], 2)
 
 
 def _ordinary_beat(windows: Floats) -> Floats:
@@ -68,12 +69,17 @@ def _contrasts(weight: Floats, beat: Floats, local: Floats, overall: Floats) -> 
     ]
 
 
-def _wave(windows: Floats, part: np.ndarray) -> Floats:
+def _wave(windows: Floats, part: str) -> Floats:
     """Cut out one wave and take away the straight line under it."""
-    line = np.vander(OFFSETS[part], 2)
-    detrend = np.eye(len(OFFSETS))[:, part] @ (np.eye(len(line)) - line @ np.linalg.pinv(line))
-    flat = windows.reshape(-1, len(OFFSETS)) @ detrend.astype(np.float32)
+    flat = windows.reshape(-1, len(OFFSETS)) @ _detrending(part)
     return flat.reshape(*windows.shape[:-1], -1)
+
+
+@cache
+def _detrending(part: str) -> Floats:
+    line = np.vander(OFFSETS[WAVES[part]], 2)
+    residual = np.eye(len(line)) - line @ np.linalg.pinv(line)
+    return (np.eye(len(OFFSETS))[:, WAVES[part]] @ residual).astype(np.float32)
 
 
 def _dot(a: Floats, b: Floats) -> Floats:

@@ -23,7 +23,7 @@ class Strip:
     @classmethod
     def take_apart(cls, cleaned: Floats, beats: Beats) -> Self:
         positions = np.rint(beats.times * RATE).astype(int)
-        intervals = np.diff(positions, prepend=positions[0] - 140).astype(float)
+        intervals = np.diff(positions, prepend=positions[0] - 140).clip(max=10.0 * RATE)
         onsets = np.maximum(SPAN[0], -0.36 * intervals).astype(int)
         starts = positions + onsets
         baseline = cleaned.take(starts, axis=0, mode="clip")
@@ -35,7 +35,7 @@ class Strip:
         return cls(waves, intervals, beats.classes.copy(), onsets, baseline)
 
     def put_together(self) -> tuple[Floats, Beats]:
-        """Add the beats up at their times, so that an early P wave falls on the T wave before it."""
+        """Add the beats up at their times, as (leads, samples). An early P wave falls on a T wave."""
         positions = np.rint(np.cumsum(self.intervals)).astype(int) - SPAN[0]
         index = (positions[:, None] + SPAN).ravel()
         clock = np.arange(index.max() + 1)
@@ -43,4 +43,4 @@ class Strip:
             np.bincount(index, waves.ravel()) + np.interp(clock, positions + self.onsets, baseline)
             for waves, baseline in zip(self.waves.swapaxes(0, 1), self.baseline.T, strict=True)
         ]
-        return np.stack(leads, axis=1, dtype=np.float32), Beats(positions / RATE, self.classes)
+        return np.array(leads, np.float32), Beats(positions / RATE, self.classes)

@@ -7,7 +7,8 @@ from fed_ecg.federation.aggregation import relative_difference
 from fed_ecg.federation.privacy import with_noise
 from fed_ecg.model.examples import Examples, Patient
 from fed_ecg.model.model import Model, Weights
-from fed_ecg.model.stages import personalise, train_in_round
+from fed_ecg.model.stages import guess_classes, personalise, train_in_round
+from fed_ecg.recordings.recording import Integers
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Client:
     model: Model  # step b: at first a copy of S⁰
     personalised: bool = False  # whether the head has had its one phase of training
     noise_seed: int | None = None  # only a simulation may make its noise repeatable
+    guesses: Integers | None = None  # at its own unlabelled beats; made once, and never sent
 
     @property
     def weight(self) -> int:
@@ -47,16 +49,18 @@ class Client:
         """Take in the final aggregate, if any. Return the model with which step g classifies."""
         if aggregate:
             self.model = self.model.with_weights(aggregate).also_trained_on("a federation")
-        if not self.personalised:
+        if not self.personalised and self.model.personal.when != "never":
             self._personalise()
         return self.model
 
     def examples(self) -> tuple[Examples, Examples]:
-        """Return the real and the remixed beats that rounds train on."""
-        remixes = self.patient.remixes(self.config.rounds.remixes, self.config.seed, disguise=True)
-        return self.patient.examples, remixes
+        """Return the labelled beats that rounds train on, and those that are mixed in."""
+        patient, seed = self.patient, self.config.seed
+        if self.guesses is None:
+            self.guesses = guess_classes(self.model, patient, seed)
+        return patient.examples, patient.practice(self.config.rounds.remixes, seed, self.guesses)
 
     def _personalise(self) -> None:
         """Step d."""
-        self.model = personalise(self.model, self.patient, self.config.seed)
+        self.model = personalise(self.model, self.patient, self.config.seed, self.guesses)
         self.personalised = True

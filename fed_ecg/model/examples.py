@@ -1,6 +1,6 @@
 """A patient's beats, and the training examples that they give."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,6 +14,7 @@ from fed_ecg.cache import Arrays, cached, digest
 from fed_ecg.recordings.recording import Beats, Floats, Integers, Recording
 
 UNLABELLED = -1
+MOST_GUESSES = 2500  # so that a long recording doesn't crowd out the remixes
 
 
 @dataclass(frozen=True)
@@ -54,36 +55,46 @@ class Patient:
         def compute() -> Arrays:
             return {"all": FEATURE_SETS[self.feature_set].extract(self.cleaned, self.beats.times)}
 
-        return (cached(compute, "features", self.fingerprint) if self.use_cache else compute())[
-            "all"
-        ]
+        return self._kept(compute, "features")["all"]
 
     @cached_property
     def examples(self) -> Examples:
         """The labelled beats."""
         return Examples(self.features, self.beats.classes)[self.beats.classes != UNLABELLED]
 
-    def remixes(self, count: int, seed: int, disguise: bool) -> Examples:
-        """Return the beats of `count` synthetic variations of the labelled part of the recording."""
-        if not count or self.reviewed:  # a remix needs consecutive labels
+    def practice(self, remixes: int, seed: int, guesses: Integers | None = None) -> Examples:
+        """Return what training mixes in with the labelled beats.
+
+        That is remixes of the labelled minutes and, given a model's `guesses` at the classes of
+        all beats, those beats and as many remixes of the whole recording.
+        """
+        if not remixes or self.reviewed:  # a remix needs consecutive labels
             return self.examples[np.arange(0)]
 
         def compute() -> Arrays:
             labelled = self.beats.times[self.beats.classes != UNLABELLED]
             beats = self.beats.between(labelled[0], labelled[-1] + 1e-3)
             rng = np.random.default_rng([seed, len(beats), int(1000 * labelled[-1])])
-            parts = []
-            for _ in range(count):
-                signal, new = remix(self.cleaned, beats, rng, disguise)
-                features = FEATURE_SETS[self.feature_set].extract(signal, new.times)
-                parts.append(Examples(features, new.classes)[new.classes != UNLABELLED])
-            return vars(Examples.joined(parts))
+            parts = [self._remixed(beats, rng) for _ in range(remixes)]
+            if guesses is not None:
+                parts += [
+                    self._remixed(Beats(self.beats.times, guesses), rng) for _ in range(remixes)
+                ]
+                parts += [
+                    Examples(self.features, guesses)[rng.permutation(len(guesses))[:MOST_GUESSES]]
+                ]
+            return vars(Examples.joined([part[part.classes != UNLABELLED] for part in parts]))
 
-        if not self.use_cache:
-            return Examples(**compute())
         return Examples(
-            **cached(compute, self.fingerprint, self.beats.classes, count, seed, disguise)
+            **self._kept(compute, "practice", self.beats.classes, remixes, seed, guesses)
         )
+
+    def _remixed(self, beats: Beats, rng: np.random.Generator) -> Examples:
+        signal, beats = remix(self.cleaned, beats, rng)
+        return Examples(FEATURE_SETS[self.feature_set].extract(signal, beats.times), beats.classes)
+
+    def _kept(self, compute: Callable[[], Arrays], *inputs: object) -> Arrays:
+        return cached(compute, self.fingerprint, *inputs) if self.use_cache else compute()
 
     @cached_property
     def fingerprint(self) -> str:

@@ -11,7 +11,7 @@ from fed_ecg.recordings.recording import CLASSES
 
 
 class Network(nn.Module):
-    """Features in, one logit for each class out."""
+    """Features in, (beats, members, classes) logits out. Members train apart and vote together."""
 
     def __init__(self, base: nn.Module, head: nn.Module) -> None:
         super().__init__()
@@ -22,39 +22,53 @@ class Network(nn.Module):
         return self.logits(features, self.base(features))
 
     def logits(self, features: Tensor, embedding: Tensor) -> Tensor:
+        logits = self.head(embedding).reshape(len(features), -1, len(CLASSES))
         if self.correction is None:
-            return self.head(embedding)
-        return self.head(embedding) + self.correction(torch.cat([features, embedding], dim=1))
+            return logits
+        return logits + self.correction(torch.cat([features, embedding.flatten(1)], dim=1))[:, None]
+
+
+class Members(nn.Module):
+    """A dense layer for each member of an ensemble, from and to (beats, members, width)."""
+
+    def __init__(self, members: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        bound = inputs**-0.5
+        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.zeros(members, 1, outputs))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        by_member = inputs.transpose(0, 1).expand(len(self.weight), -1, -1)
+        return torch.baddbmm(self.bias, by_member, self.weight).transpose(0, 1)
 
 
 class LeadwiseBase(nn.Module):
     """Reads each lead with the same layers, so that their order and number don't matter."""
 
-    def __init__(self, size: int, width: int) -> None:
+    def __init__(self, size: int, members: int, width: int) -> None:
         super().__init__()
-        self.lead = _layers(LEAD_SIZE, width, width // 2)
-        self.rhythm = _layers(size - 2 * LEAD_SIZE, width // 2)
-        self.joint = _layers(3 * width // 2, width)
+        self.lead = _layers(LEAD_SIZE, width, width // 2, members=members)
+        self.rhythm = _layers(size - 2 * LEAD_SIZE, width // 2, members=members)
+        self.joint = _layers(3 * width // 2, width, members=members)
 
     def forward(self, features: Tensor) -> Tensor:
-        leads = features[:, : 2 * LEAD_SIZE].unflatten(1, (2, LEAD_SIZE))
-        main, second = self.lead(leads).unbind(1)
-        second = torch.lerp(main, second, leads[:, 1, -1:])  # 0 where there is no second lead
-        rhythm = self.rhythm(features[:, 2 * LEAD_SIZE :])
-        return self.joint(torch.cat([main + second, (main - second).abs(), rhythm], dim=1))
+        main, second, rhythm = features[:, None].tensor_split([LEAD_SIZE, 2 * LEAD_SIZE], dim=2)
+        second = torch.where(second[..., -1:] > 0, second, main)  # a lone lead stands for both
+        main, second = self.lead(torch.cat([main, second])).chunk(2)
+        return self.joint(torch.cat([main + second, (main - second).abs(), self.rhythm(rhythm)], 2))
 
 
-def _layers(*widths: int) -> nn.Sequential:
+def _layers(*widths: int, members: int | None = None) -> nn.Sequential:
     """Return dense layers, each with its activation."""
-    pairs = pairwise(widths)
-    return nn.Sequential(*(part for pair in pairs for part in (nn.Linear(*pair), nn.ReLU(True))))
+    layers = (Members(members, *pair) if members else nn.Linear(*pair) for pair in pairwise(widths))
+    return nn.Sequential(*(part for layer in layers for part in (layer, nn.ReLU())))
 
 
-def _head(*widths: int) -> nn.Sequential:
-    return _layers(*widths).append(nn.Linear(widths[-1], len(CLASSES)))
+def _head(*widths: int, members: int | None = None) -> nn.Sequential:
+    return _layers(*widths, len(CLASSES), members=members)[:-1]  # the last layer is linear
 
 
 NETWORKS: dict[str, Callable[[int], Network]] = {  # each is built from the number of features
     "dense": lambda size: Network(_layers(size, 256, 128, 64), _head(64, 32, 16)),
-    "leadwise": lambda size: Network(LeadwiseBase(size, 128), _head(128, 48)),
+    "leadwise": lambda size: Network(LeadwiseBase(size, 3, 64), _head(64, 32, members=3)),
 }

@@ -1,4 +1,4 @@
-"""The three ways in which a model learns: in public, in a round, and from one patient."""
+"""The ways in which a model learns: in public, in a round, and from one patient."""
 
 from collections.abc import Sequence
 
@@ -7,9 +7,12 @@ import numpy as np
 from fed_ecg.cache import Arrays, cached
 from fed_ecg.config import Config, Rounds
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.examples import Examples, Patient
+from fed_ecg.model.examples import UNLABELLED, Examples, Patient
 from fed_ecg.model.model import Model
-from fed_ecg.model.training import embed, initial_weights, train
+from fed_ecg.model.training import embed, initial_weights, predict, train
+from fed_ecg.recordings.recording import Integers
+
+SURE = 0.9  # the probability from which a guess is trained on
 
 
 def pretrain(patients: Sequence[Patient], config: Config, data: str) -> Model:
@@ -25,16 +28,31 @@ def pretrain(patients: Sequence[Patient], config: Config, data: str) -> Model:
         if (schedule.beats or 0) > len(real):
             raise FedEcgError(f"pretraining.beats is more than the {len(real):,} public beats")
         real = real[rng.permutation(len(real))[: schedule.beats]]
-        remixed = Examples.joined(
-            [p.remixes(schedule.remixes, seed, disguise=True) for p in patients]
-        )
+        remixed = Examples.joined([p.practice(schedule.remixes, seed) for p in patients])
         return train(model, real, remixed, schedule, rng).weights
 
     contents = [part for p in patients for part in (p.fingerprint, p.beats.classes)]
     return model.with_weights(cached(compute, config.architecture, schedule, seed, *contents))
 
 
-def personalise(model: Model, patient: Patient, seed: int = 0) -> Model:
+def guess_classes(model: Model, patient: Patient, seed: int) -> Integers | None:
+    """Label the rest of the recording where a copy of the model, fitted to the labels, is sure.
+
+    Training on these too keeps a model from forgetting what the first minutes don't show.
+    """
+    schedule, known = model.personal, patient.beats.classes
+    if not schedule.self_labelling or patient.reviewed or not len(patient.examples):
+        return None
+    practice, rng = patient.practice(schedule.remixes, seed), np.random.default_rng(seed)
+    teacher = train(model, patient.examples, practice, schedule, rng, "base.")
+    probabilities = predict(teacher, patient.features)
+    sure = (known == UNLABELLED) & (probabilities.max(axis=1) > SURE)
+    return np.where(sure, probabilities.argmax(axis=1), known)
+
+
+def personalise(
+    model: Model, patient: Patient, seed: int = 0, guesses: Integers | None = None
+) -> Model:
     """Step d: fit the whole model, head included, to one patient's labelled beats."""
     schedule = model.personal
     if patient.reviewed and len(patient.examples):  # few and lopsided: training would overfit them
@@ -44,8 +62,9 @@ def personalise(model: Model, patient: Patient, seed: int = 0) -> Model:
         return correction.added_to(model, len(patient.examples))
     if not schedule.trains or not len(patient.examples):
         return model
-    remixed = patient.remixes(schedule.remixes, seed, disguise=False)
-    model = train(model, patient.examples, remixed, schedule, np.random.default_rng(seed))
+    guesses = guess_classes(model, patient, seed) if guesses is None else guesses
+    practice = patient.practice(schedule.remixes, seed, guesses)
+    model = train(model, patient.examples, practice, schedule, np.random.default_rng(seed))
     return model.also_trained_on(f"{len(patient.examples):,} labelled beats of one patient")
 
 

@@ -12,6 +12,7 @@ from torch.optim.adam import adam
 from fed_ecg.beats.features import FEATURE_SETS
 from fed_ecg.config import Architecture, Schedule
 from fed_ecg.errors import FedEcgError
+from fed_ecg.model.consensus import with_like_beats
 from fed_ecg.model.examples import Examples
 from fed_ecg.model.model import Model, Weights
 from fed_ecg.model.networks import NETWORKS, Network
@@ -47,7 +48,7 @@ def train(
     for name, parameter in network.named_parameters():
         parameter.requires_grad_(name.startswith(part))
     parameters: list[Tensor] = [each for each in network.parameters() if each.requires_grad]
-    optimise = {"adam": _adam, "sgd": _sgd}[schedule.optimiser](parameters, schedule.weight_decay)
+    optimise = _adam(parameters, schedule.weight_decay)
     examples = Examples.joined([real, remixed])
     features, classes = torch.from_numpy(examples.features), torch.from_numpy(examples.classes)
     batches = torch.from_numpy(_batches(len(real), len(remixed), schedule, rng))
@@ -55,8 +56,9 @@ def train(
     with _one_thread():
         for step, batch in enumerate(batches):
             logits = network(features.index_select(0, batch))
+            truth = classes[batch].repeat_interleave(logits.shape[1])  # the same for each member
             gradients = torch.autograd.grad(
-                focal_loss(logits, classes[batch], schedule.gamma), parameters
+                focal_loss(logits.flatten(0, 1), truth, schedule.gamma), parameters
             )
             progress = (step + 0.5) / len(batches)
             envelope = min(10 * progress, 1, 1.5 * (1 - progress)) if schedule.anneal else 1
@@ -70,11 +72,13 @@ def train(
 
 
 def predict(model: Model, features: Floats) -> Floats:
-    """Return each beat's probability of each class."""
-    network = _network(model)
-    with _one_thread(), torch.inference_mode():
-        blocks = torch.from_numpy(features).split(1024)
-        return torch.cat([network(block).softmax(dim=1) for block in blocks]).numpy()
+    """Return the probability of each class for consecutive beats of one recording."""
+    probabilities = torch.from_numpy(embed(model, features)[1]).softmax(dim=1)
+    if model.architecture.like_beats and "correction.weight" not in model.weights:
+        points = torch.from_numpy(model.features.likeness(features))
+        with _one_thread():
+            probabilities = with_like_beats(probabilities, points, model.architecture.like_beats)
+    return probabilities.numpy()
 
 
 def embed(model: Model, features: Floats) -> tuple[Floats, Floats]:
@@ -82,7 +86,8 @@ def embed(model: Model, features: Floats) -> tuple[Floats, Floats]:
     network, inputs = _network(model), torch.from_numpy(features)
     with _one_thread(), torch.inference_mode():
         embedding = torch.cat([network.base(block) for block in inputs.split(1024)])
-        return torch.cat([inputs, embedding], 1).numpy(), network.logits(inputs, embedding).numpy()
+        logits = network.logits(inputs, embedding).mean(dim=1)
+        return torch.cat([inputs, embedding.flatten(1)], dim=1).numpy(), logits.numpy()
 
 
 def _batches(real: int, remixed: int, schedule: Schedule, rng: np.random.Generator) -> Integers:
@@ -114,19 +119,6 @@ def _adam(parameters: list[Tensor], weight_decay: float) -> Optimiser:
         maximize=False,
         fused=True,
     )
-
-
-def _sgd(parameters: list[Tensor], weight_decay: float) -> Optimiser:
-    """Momentum on gradients clipped to length 1. Unlike Adam, it rests where the model is right."""
-    velocities = [torch.zeros_like(each) for each in parameters]
-
-    def step(gradients: list[Tensor], rate: float) -> None:
-        scale = 1 / max(1, float(torch.nn.utils.get_total_norm(gradients, foreach=True)))
-        for parameter, velocity, gradient in zip(parameters, velocities, gradients, strict=True):
-            velocity.mul_(0.9).add_(gradient, alpha=scale)
-            parameter.mul_(1 - rate * weight_decay).sub_(velocity, alpha=rate)
-
-    return step
 
 
 @contextmanager

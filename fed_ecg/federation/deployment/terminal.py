@@ -53,9 +53,10 @@ class Terminal:
 
     def prepare(self) -> None:
         """Do now what would hold up the first round, and fail now on input that can't be used."""
-        from fed_ecg.federation.client import Client
+        import fed_ecg.federation.client  # noqa: F401
 
-        Client(self.config, self.patient, self._model({}, "")).examples()
+        self.patient.practice(self.config.personal.remixes, self.config.seed)
+        _ = self.patient.features
         if self.bundle.checkpoint.exists():
             self._restore()
 
@@ -97,7 +98,9 @@ class Terminal:
             "personalised": client.personalised,
             "trained_on": client.model.trained_on,
         }
-        save_checkpoint(self.bundle.checkpoint, {**client.model.weights, "sent": vector}, **facts)
+        guesses = {} if client.guesses is None else {"guesses": client.guesses}
+        arrays = {**client.model.weights, **guesses, "sent": vector}
+        save_checkpoint(self.bundle.checkpoint, arrays, **facts)
         log.info(f"Round {number}: trained on {len(self.patient.examples):,} labelled beats")
         return vector
 
@@ -117,11 +120,14 @@ class Terminal:
                 " start it as before, or give this patient a bundle of their own"
             )
         sent = weights.pop("sent", np.empty(0))
-        model = self._model(weights, facts["trained_on"])
-        return Client(self.config, self.patient, model, facts["personalised"]), sent, facts
-
-    def _model(self, weights: Weights, trained_on: str) -> Model:
-        return Model(weights, self.config.architecture, self.config.personal, trained_on)
+        guesses: np.ndarray = weights.pop("guesses", np.empty(0))
+        model = Model(weights, self.config.architecture, self.config.personal, facts["trained_on"])
+        client = Client(self.config, self.patient, model, facts["personalised"])
+        if len(guesses) == len(
+            self.patient.beats
+        ):  # else there are none, or the recording has grown
+            client.guesses = guesses
+        return client, sent, facts
 
     def _base(self, aggregate: np.ndarray, client: "Client") -> Weights:
         own = client.model.part(self.config.rounds.part)

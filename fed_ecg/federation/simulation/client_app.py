@@ -58,6 +58,8 @@ def train(message: Message, context: Context) -> Message:
     else:
         reply["weights"] = pack(client.train(int(str(message.content["round"]["number"]))))
     context.state["own"] = pack(client.model.weights)
+    if client.guesses is not None:
+        context.state["guesses"] = pack({"classes": client.guesses})
     context.state["progress"] = ConfigRecord(
         {"personalised": client.personalised, "trained_on": client.model.trained_on}
     )
@@ -87,7 +89,8 @@ def _restore(context: Context) -> Client:
     answers = str(state["review"]["answers"]) if "review" in state else None
     patient = _patient(context.run_id, path, config, answers)
     noise_seed = int(patient.fingerprint, 16)
-    return Client(config, patient, model, bool(progress.get("personalised")), noise_seed)
+    guesses = unpack(state.array_records.get("guesses", ArrayRecord())).get("classes")
+    return Client(config, patient, model, bool(progress.get("personalised")), noise_seed, guesses)
 
 
 def _answers(path: str, config: Config, model: Model) -> str:
