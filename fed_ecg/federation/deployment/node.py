@@ -3,6 +3,7 @@
 Unlike `flower-supernode` it starts no process for a message, and never runs code from the server.
 """
 
+import logging
 import os
 import ssl
 import threading
@@ -48,6 +49,7 @@ def run_client(bundle: str | Path, recording: str | Path, **options: Any) -> Pat
 
     `options` are those of `Terminal`.
     """
+    logging.getLogger("flwr").setLevel(logging.ERROR)
     own = {"bundle": str(bundle), "recording": str(recording), **options}
     context = Context(0, 0, own, RecordDict(), {})
     terminal = terminal_of(context)
