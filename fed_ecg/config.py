@@ -54,6 +54,7 @@ class Architecture(Settings):
     features: Literal["window", "relative"]
     network: Literal["dense", "leadwise"]
     like_beats: int = Field(default=0, ge=0, le=100)
+    temperature: float = Field(default=1, ge=0.1, le=10)
 
     @model_validator(mode="after")
     def _network_fits_features(self) -> Self:

@@ -11,7 +11,7 @@ ABRUPT = 0.17  # a change of interval that starts a new run
 
 
 def rhythm_features(times: Floats) -> tuple[Floats, Floats]:
-    """Return (beats, RHYTHM_SIZE) features, and a lateness that is negative for early or racing beats."""
+    """Return (beats, RHYTHM_SIZE) features, and a lateness: below 0 for early or racing beats."""
     seconds = intervals(times)
     before = np.log(seconds)
     after, change = shifted(before, 1), before - shifted(before, -1)

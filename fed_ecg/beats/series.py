@@ -8,8 +8,9 @@ from fed_ecg.recordings.recording import Floats
 
 def intervals(times: Floats) -> Floats:
     """Return the seconds before each beat, within what a heart can do."""
-    between = np.diff(times) if len(times) > 1 else np.array([0.8])
-    return np.clip(np.r_[np.median(between[:9]), between], 0.15, 3).astype(np.float32)
+    between = np.diff(times)
+    first = np.median(between[:9]) if len(between) else 0.8
+    return np.clip(np.r_[first, between], 0.15, 3).astype(np.float32)
 
 
 def shifted(series: Floats, beats: int) -> Floats:

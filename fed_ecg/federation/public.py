@@ -25,7 +25,7 @@ def public_model(config: Config, records: Sequence[Path]) -> Model:
     kind = "synthetic" if config.synthetic else "public"
     log.info(f"Pretraining on {len(records)} {kind} records")
     patients = [
-        Patient(record.recording, record.beats, config.architecture.features, use_cache=True)
+        Patient(record.recording, record.beats, config.architecture.features)
         for record in map(read_annotated, records)
     ]
     return pretrain(patients, config, f"{kind} records {', '.join(path.name for path in records)}")

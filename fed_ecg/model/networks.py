@@ -64,7 +64,7 @@ def _layers(*widths: int, members: int | None = None) -> nn.Sequential:
     return nn.Sequential(*(part for layer in layers for part in (layer, nn.ReLU())))
 
 
-def _head(*widths: int, members: int | None = None) -> nn.Sequential:
+def _head(*widths: int, members: int | None = None) -> nn.Module:
     return _layers(*widths, len(CLASSES), members=members)[:-1]  # the last layer is linear
 
 

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fed_ecg.cache import Arrays, cached
+from fed_ecg.cache import Arrays, cached, digest
 from fed_ecg.config import Config, Rounds
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.examples import UNLABELLED, Examples, Patient
 from fed_ecg.model.model import Model
 from fed_ecg.model.training import embed, initial_weights, predict, train
+from fed_ecg.parallel import in_threads
 from fed_ecg.recordings.recording import Integers
 
-SURE = 0.9  # the probability from which a guess is trained on
+SURE = 0.85  # the probability from which a guess is trained on
 
 
 def pretrain(patients: Sequence[Patient], config: Config, data: str) -> Model:
@@ -24,15 +25,18 @@ def pretrain(patients: Sequence[Patient], config: Config, data: str) -> Model:
 
     def compute() -> Arrays:
         rng = np.random.default_rng(seed)
-        real = Examples.joined([patient.examples for patient in patients])
+        prepared = in_threads(lambda p: (p.examples, p.practice(schedule.remixes, seed)), patients)
+        real, remixed = (Examples.joined(parts) for parts in zip(*prepared, strict=True))
+        del prepared
         if (schedule.beats or 0) > len(real):
             raise FedEcgError(f"pretraining.beats is more than the {len(real):,} public beats")
         real = real[rng.permutation(len(real))[: schedule.beats]]
-        remixed = Examples.joined([p.practice(schedule.remixes, seed) for p in patients])
         return train(model, real, remixed, schedule, rng).weights
 
-    contents = [part for p in patients for part in (p.fingerprint, p.beats.classes)]
-    return model.with_weights(cached(compute, config.architecture, schedule, seed, *contents))
+    contents = in_threads(lambda p: digest(p.fingerprint, p.beats.classes), patients)
+    return model.with_weights(
+        cached(compute, config.architecture.network, schedule, seed, *contents)
+    )
 
 
 def guess_classes(model: Model, patient: Patient, seed: int) -> Integers | None:

@@ -49,14 +49,15 @@ def train(
         parameter.requires_grad_(name.startswith(part))
     parameters: list[Tensor] = [each for each in network.parameters() if each.requires_grad]
     optimise = _adam(parameters, schedule.weight_decay)
-    examples = Examples.joined([real, remixed])
-    features, classes = torch.from_numpy(examples.features), torch.from_numpy(examples.classes)
-    batches = torch.from_numpy(_batches(len(real), len(remixed), schedule, rng))
+    batches = _batches(len(real), len(remixed), schedule, rng)
 
     with _one_thread():
         for step, batch in enumerate(batches):
-            logits = network(features.index_select(0, batch))
-            truth = classes[batch].repeat_interleave(logits.shape[1])  # the same for each member
+            beats = Examples.joined([real[batch[0]], remixed[batch[1]]])
+            logits = network(torch.from_numpy(beats.features))
+            truth = torch.from_numpy(beats.classes).repeat_interleave(
+                logits.shape[1]
+            )  # the same for each member
             gradients = torch.autograd.grad(
                 focal_loss(logits.flatten(0, 1), truth, schedule.gamma), parameters
             )
@@ -78,7 +79,7 @@ def predict(model: Model, features: Floats) -> Floats:
         points = torch.from_numpy(model.features.likeness(features))
         with _one_thread():
             probabilities = with_like_beats(probabilities, points, model.architecture.like_beats)
-    return probabilities.numpy()
+    return (probabilities.log() / model.architecture.temperature).softmax(dim=1).numpy()
 
 
 def embed(model: Model, features: Floats) -> tuple[Floats, Floats]:
@@ -90,8 +91,10 @@ def embed(model: Model, features: Floats) -> tuple[Floats, Floats]:
         return torch.cat([inputs, embedding.flatten(1)], dim=1).numpy(), logits.numpy()
 
 
-def _batches(real: int, remixed: int, schedule: Schedule, rng: np.random.Generator) -> Integers:
-    """Return (steps, batch size) rows of the real examples followed by the remixed ones."""
+def _batches(
+    real: int, remixed: int, schedule: Schedule, rng: np.random.Generator
+) -> list[tuple[Integers, Integers]]:
+    """Return for each step its rows of the real examples and of the remixed ones."""
     from_remixed = int(schedule.batch_size * schedule.remix_share) if remixed else 0
     from_real = min(real, schedule.batch_size - from_remixed)
     steps = max(schedule.steps, math.ceil(schedule.epochs * real / from_real))
@@ -100,7 +103,7 @@ def _batches(real: int, remixed: int, schedule: Schedule, rng: np.random.Generat
         shuffles = [rng.permutation(count) for _ in range(steps * width // max(count, 1) + 1)]
         return np.concatenate(shuffles)[: steps * width].reshape(steps, width)
 
-    return np.hstack([passes(real, from_real), real + passes(remixed, from_remixed)])
+    return list(zip(passes(real, from_real), passes(remixed, from_remixed), strict=True))
 
 
 def _adam(parameters: list[Tensor], weight_decay: float) -> Optimiser:

@@ -11,6 +11,7 @@ from flwr.serverapp import Grid
 from fed_ecg.federation.records import SERVER_NODE, act_as
 from fed_ecg.federation.simulation import client_app, server_app
 from fed_ecg.federation.simulation.plan import Choices
+from fed_ecg.parallel import in_threads
 
 
 class LocalGrid(Grid):
@@ -30,7 +31,7 @@ class LocalGrid(Grid):
     def send_and_receive(
         self, messages: Iterable[Message], *, timeout: float | None = None
     ) -> list[Message]:
-        return [self.app(each, self.contexts[each.metadata.dst_node_id]) for each in messages]
+        return in_threads(lambda m: self.app(m, self.contexts[m.metadata.dst_node_id]), messages)
 
     def _unused(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError("the local engine only has send_and_receive")

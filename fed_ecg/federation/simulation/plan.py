@@ -80,8 +80,10 @@ def cohort(config: Config, data: Path | None, with_patients: bool) -> tuple[list
     """Return the public records and the patients: DS1 and DS2, or synthetic ones."""
     if config.synthetic:
         return _synthetic_records(config.synthetic)
-    records = mitdb_records(DS1 + DS2 * with_patients, data)
-    return records[: len(DS1)], records[len(DS1) :]
+    public = () if config.pretraining.model else DS1
+    names = public + DS2 * with_patients
+    records = mitdb_records(names, data) if names else []
+    return records[: len(public)], records[len(public) :]
 
 
 def unused_folder(chosen: Path | None, name: str) -> Path:
