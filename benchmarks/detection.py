@@ -18,10 +18,10 @@ from scipy.stats import trim_mean
 from wfdb.processing import bxb, xqrs_detect
 
 from fed_ecg.beats.cleaning import clean_recording
-from fed_ecg.beats.detection import find_beats
-from fed_ecg.beats.detector import WEIGHTS, load_detector
-from fed_ecg.beats.detector_training import TRAINING_NOISE_SECONDS
-from fed_ecg.beats.live import LiveDetector
+from fed_ecg.beats.detection.finder import find_beats
+from fed_ecg.beats.detection.live import LiveDetector
+from fed_ecg.beats.detection.network import WEIGHTS, load_detector
+from fed_ecg.beats.detection.training import TRAINING_NOISE_SECONDS
 from fed_ecg.recordings.annotations import annotations_of, beats_of, read_annotations
 from fed_ecg.recordings.databases import DS2
 from fed_ecg.recordings.recording import Beats, Floats, N, Recording, V

@@ -15,8 +15,6 @@ import numpy as np
 import typer
 
 import fed_ecg
-from fed_ecg.analysis.review.oracle import ask_oracle
-from fed_ecg.analysis.review.session import Session
 from fed_ecg.files import write_text
 from fed_ecg.model.labelling import is_near
 from fed_ecg.recordings.annotated import AnnotatedRecord, read_annotated
@@ -26,6 +24,8 @@ from fed_ecg.recordings.recording import Beats, Floats, Integers, S
 from fed_ecg.recordings.saved_labels import LABELS
 from fed_ecg.reports.charts import line_chart
 from fed_ecg.reports.tables import percent, table
+from fed_ecg.reviewing.oracle import ask_oracle
+from fed_ecg.reviewing.session import Session
 from fed_ecg.scoring.ec57 import confusion_matrix, errors, figures
 
 SCORED_FROM = 300  # seconds

@@ -18,12 +18,12 @@ import numpy as np
 import typer
 
 import fed_ecg
-from fed_ecg.analysis.review.session import Session
-from fed_ecg.analysis.review.views import Views
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.saved_labels import LABELS
 from fed_ecg.reports.tables import table
+from fed_ecg.reviewing.session import Session
+from fed_ecg.reviewing.views import Views
 
 
 def timed(name: str, actions: list[Callable[[], object]]) -> list[str]:

@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from fed_ecg.analysis.monitor import Monitor as Monitor
     from fed_ecg.analysis.personalize import personalize as personalize
     from fed_ecg.analysis.result import Analysis as Analysis
-    from fed_ecg.analysis.review.review import review as review
     from fed_ecg.errors import FedEcgError as FedEcgError
     from fed_ecg.federation.simulation.runs import compare as compare
     from fed_ecg.federation.simulation.runs import pretrain as pretrain
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from fed_ecg.model.model import load_model as load_model
     from fed_ecg.model.model import save_model as save_model
     from fed_ecg.reports.outputs import write_outputs as write_outputs
+    from fed_ecg.reviewing.review import review as review
 
 _HOMES = {
     "Analysis": "analysis.result",
@@ -29,7 +29,7 @@ _HOMES = {
     "load_model": "model.model",
     "personalize": "analysis.personalize",
     "pretrain": "federation.simulation.runs",
-    "review": "analysis.review.review",
+    "review": "reviewing.review",
     "run": "federation.simulation.runs",
     "save_model": "model.model",
     "write_outputs": "reports.outputs",

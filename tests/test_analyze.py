@@ -8,7 +8,7 @@ from fed_ecg import FedEcgError
 from fed_ecg.analysis import classify
 from fed_ecg.analysis.events import find_events
 from fed_ecg.beats.cleaning import RATE
-from fed_ecg.beats.quality import Stretch
+from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.cli import app
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.annotations import beats_of, read_annotations

@@ -7,15 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
-from fed_ecg.beats import detection
+from fed_ecg.analysis.pacing import paced
 from fed_ecg.beats.cleaning import RATE, clean, clean_recording
-from fed_ecg.beats.detection import Found, find_beats
-from fed_ecg.beats.detector import load_detector, save_detector
-from fed_ecg.beats.detector_examples import Examples
-from fed_ecg.beats.detector_training import read_patient, train
-from fed_ecg.beats.live import LiveDetector
-from fed_ecg.beats.pacing import paced
-from fed_ecg.beats.quality import joined
+from fed_ecg.beats.detection import finder
+from fed_ecg.beats.detection.examples import Examples
+from fed_ecg.beats.detection.finder import Found, find_beats
+from fed_ecg.beats.detection.live import LiveDetector
+from fed_ecg.beats.detection.network import load_detector, save_detector
+from fed_ecg.beats.detection.quality import joined
+from fed_ecg.beats.detection.training import read_patient, train
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.annotations import beats_of, read_annotations
 from fed_ecg.recordings.recording import Beats, N, Recording, V
@@ -154,7 +154,7 @@ def test_blocks_leave_no_trace(monkeypatch):
     signal, _ = synthetic_patient(4, 150)
     signal[70 * FS : 85 * FS] = np.nan
     whole = offline(signal)
-    monkeypatch.setattr(detection, "BLOCK", 211)
+    monkeypatch.setattr(finder, "BLOCK", 211)
     pieces = offline(signal)
     assert pieces.times == pytest.approx(whole.times, abs=0.005)
     assert pieces.unreadable == whole.unreadable

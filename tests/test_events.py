@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fed_ecg.analysis.events import Event, EventFinder, find_events
 from fed_ecg.analysis.trends import intervals, momentary_rates, trend
-from fed_ecg.beats.quality import Stretch
+from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import CLASSES, Beats, N, V
 
 

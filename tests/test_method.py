@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fed_ecg.beats.features import FEATURE_SETS
+from fed_ecg.beats.features.sets import FEATURE_SETS
 from fed_ecg.config import Schedule, load_config
 from fed_ecg.federation.aggregation import relative_difference, server_step, weighted_mean
 from fed_ecg.model.examples import Examples

@@ -16,7 +16,7 @@ import fed_ecg
 from fed_ecg import FedEcgError, Monitor
 from fed_ecg.analysis.events import find_events
 from fed_ecg.analysis.updates import BeatUpdate, EventUpdate, Reporter
-from fed_ecg.beats.quality import Stretch, joined
+from fed_ecg.beats.detection.quality import Stretch, joined
 from fed_ecg.recordings.recording import CLASSES, Beats
 from fed_ecg.recordings.stream import read_stream
 from fed_ecg.recordings.synthetic import FS, synthetic_patient

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fed_ecg.beats.quality import (
+from fed_ecg.beats.detection.quality import (
     FRAME_RATE,
     READABLE,
     REASONS,

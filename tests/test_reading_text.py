@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fed_ecg.errors import FedEcgError
-from fed_ecg.recordings import limits, text
+from fed_ecg.recordings import limits
 from fed_ecg.recordings.formats import read_recording
 from fed_ecg.recordings.synthetic import synthetic_patient
+from fed_ecg.recordings.text import reader
 
 FS = 250
 COUNTS = np.rint(1000 * synthetic_patient(1, 20, FS)[0][:, 0]).astype(int)
@@ -109,7 +110,7 @@ def test_layouts(tmp_path, layout):
 
 @pytest.mark.parametrize("layout", TIMED)
 def test_missing_rows_are_gaps_at_their_true_times(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 5000)
+    monkeypatch.setattr(reader, "BLOCK_CHARACTERS", 5000)
     kept = np.r_[:1000, 1500:2222, 2223 : len(COUNTS)]
     recording = read_recording(export(tmp_path, *TIMED[layout], kept.tolist()))
     expected = np.full(len(COUNTS), np.nan)
@@ -246,7 +247,7 @@ def test_bad_tables_name_their_fault(tmp_path, preamble, row, message):
 
 def test_a_file_far_past_the_limit_is_refused_unparsed(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_DAYS", 5 / 86_400)
-    monkeypatch.setattr(text, "MAX_DAYS", 5 / 86_400)
+    monkeypatch.setattr(reader, "MAX_DAYS", 5 / 86_400)
     path = export(tmp_path, "time,ecg", lambda i, x: f"{i / FS},{'1.2.3' if i == 4000 else x}")
     with pytest.raises(FedEcgError, match="limit"):
         read_recording(path)

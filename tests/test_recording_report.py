@@ -8,7 +8,7 @@ import pytest
 
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.cleaning import RATE
-from fed_ecg.beats.quality import Stretch
+from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.annotations import read_annotations
 from fed_ecg.recordings.labels import read_labels

@@ -12,11 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fed_ecg
-from fed_ecg.analysis.review import descriptions
-from fed_ecg.analysis.review.oracle import ask_oracle
-from fed_ecg.analysis.review.questions import best_question
-from fed_ecg.analysis.review.session import Session
-from fed_ecg.analysis.review.views import COLUMNS, Views
 from fed_ecg.config import load_config
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.client import Client
@@ -30,6 +25,11 @@ from fed_ecg.recordings.labels import read_labels
 from fed_ecg.recordings.recording import CLASSES, NOT_A_BEAT, Beats, F, N, Q, S, V
 from fed_ecg.recordings.saved_labels import LABELS, SavedLabels, Step, signal_digests
 from fed_ecg.recordings.synthetic import FS, synthetic_patient, write_synthetic_patient
+from fed_ecg.reviewing import descriptions
+from fed_ecg.reviewing.oracle import ask_oracle
+from fed_ecg.reviewing.questions import best_question
+from fed_ecg.reviewing.session import Session
+from fed_ecg.reviewing.views import COLUMNS, Views
 from fed_ecg.scoring.ec57 import confusion_matrix, errors
 
 

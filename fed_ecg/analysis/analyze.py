@@ -4,7 +4,7 @@ from fed_ecg.analysis.classify import beat_classes, beat_probabilities
 from fed_ecg.analysis.inputs import ModelSource, Source, as_model, as_recording, model_name
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.cleaning import RATE, clean_recording
-from fed_ecg.beats.detection import find_beats
+from fed_ecg.beats.detection.finder import find_beats
 from fed_ecg.model.model import Model
 from fed_ecg.recordings.recording import Beats, Floats, Recording
 

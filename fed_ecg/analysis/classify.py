@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
+from fed_ecg.analysis.pacing import paced
 from fed_ecg.analysis.trends import intervals
-from fed_ecg.beats.pacing import paced
-from fed_ecg.beats.quality import Stretch
+from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.model.model import Model
 from fed_ecg.model.training import predict
 from fed_ecg.recordings.recording import CLASSES, Beats, Floats, Integers, N, Q

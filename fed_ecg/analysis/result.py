@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fed_ecg.beats.cleaning import RATE
-from fed_ecg.beats.quality import Stretch
+from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import Beats, Floats
 
 

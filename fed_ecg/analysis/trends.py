@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fed_ecg.analysis.events import RATE_INTERVALS
-from fed_ecg.beats.quality import Stretch
+from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import CLASSES, Beats, Floats, Integers
 
 

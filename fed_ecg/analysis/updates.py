@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fed_ecg.analysis.events import PATTERN_BEATS, PAUSE_SECONDS, Event, EventFinder
-from fed_ecg.beats.quality import Stretch
+from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import CLASSES, Floats
 
 REPEAT_SECONDS = 1.9  # by which a lasting event has grown when it is reported again

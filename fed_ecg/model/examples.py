@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from fed_ecg.beats.cleaning import clean_recording
-from fed_ecg.beats.features import FEATURE_SETS
-from fed_ecg.beats.remix import remix
+from fed_ecg.beats.features.sets import FEATURE_SETS
+from fed_ecg.beats.synthesis.remix import remix
 from fed_ecg.cache import Arrays, cached, digest
 from fed_ecg.recordings.recording import Beats, Floats, Integers, Recording
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fed_ecg.beats.cleaning import clean_recording
-from fed_ecg.beats.detection import find_beats
+from fed_ecg.beats.detection.finder import find_beats
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.examples import UNLABELLED, Patient
 from fed_ecg.recordings.limits import check_long_enough

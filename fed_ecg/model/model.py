@@ -7,7 +7,7 @@ from typing import Self
 
 import safetensors.numpy
 
-from fed_ecg.beats.features import FEATURE_SETS, FeatureSet
+from fed_ecg.beats.features.sets import FEATURE_SETS, FeatureSet
 from fed_ecg.config import Architecture, Personal
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import replacing

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from fed_ecg.beats.shape import LEAD_SIZE
+from fed_ecg.beats.features.shape import LEAD_SIZE
 from fed_ecg.recordings.recording import CLASSES
 
 

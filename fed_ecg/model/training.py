@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from fed_ecg.beats.features import FEATURE_SETS
+from fed_ecg.beats.features.sets import FEATURE_SETS
 from fed_ecg.config import Architecture, Schedule
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.consensus import with_like_beats

@@ -11,7 +11,7 @@ from fed_ecg.recordings.edf import read_edf
 from fed_ecg.recordings.leads import choose_leads
 from fed_ecg.recordings.limits import RATE_TOLERANCE, check_length, check_rate
 from fed_ecg.recordings.recording import Floats, Recording
-from fed_ecg.recordings.text import read_text
+from fed_ecg.recordings.text.reader import read_text
 from fed_ecg.recordings.wfdb_records import read_wfdb, record_stem
 
 Reader = Callable[[Path, str | None], Recording]

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from fed_ecg.errors import FedEcgError
-from fed_ecg.recordings import tables
 from fed_ecg.recordings.annotations import CLASS_OF_SYMBOL, beats_of, read_annotations
 from fed_ecg.recordings.leads import words
 from fed_ecg.recordings.recording import CLASSES, Beats, Floats
 from fed_ecg.recordings.saved_labels import SavedLabels
+from fed_ecg.recordings.text import tables
 from fed_ecg.recordings.wfdb_records import record_stem
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")

@@ -10,7 +10,7 @@ import numpy as np
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.recording import Floats, Recording
-from fed_ecg.recordings.tables import ENCODING
+from fed_ecg.recordings.text.tables import ENCODING
 
 LONGEST_LINE = 10_000  # characters
 LONGEST_PREAMBLE = 50  # lines with a digit, before the first that is a number

@@ -95,8 +95,8 @@ def _restore(context: Context) -> Client:
 
 def _answers(path: str, config: Config, model: Model) -> str:
     """Have the record's annotations answer a review's questions, and return the saved labels."""
-    from fed_ecg.analysis.review.oracle import ask_oracle
-    from fed_ecg.analysis.review.session import Session
+    from fed_ecg.reviewing.oracle import ask_oracle
+    from fed_ecg.reviewing.session import Session
 
     record = read_annotated(Path(path), config.patients.lead)
     session = Session(record.recording, model)

@@ -7,7 +7,14 @@ from pathlib import Path
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.limits import is_supported
-from fed_ecg.recordings.tables import CLOCK, NUMBER, find_separator, read_lines, split, time_unit
+from fed_ecg.recordings.text.tables import (
+    CLOCK,
+    NUMBER,
+    find_separator,
+    read_lines,
+    split,
+    time_unit,
+)
 
 HEAD_CHARACTERS = 2**17
 MIN_ROWS = 10

@@ -6,9 +6,9 @@ from math import ceil
 import numpy as np
 
 from fed_ecg.beats.cleaning import RATE, clean
-from fed_ecg.beats.detection import Finder
-from fed_ecg.beats.detector import Detector
-from fed_ecg.beats.quality import FRAME, Stretch, first_sample
+from fed_ecg.beats.detection.finder import Finder
+from fed_ecg.beats.detection.network import Detector
+from fed_ecg.beats.detection.quality import FRAME, Stretch, first_sample
 from fed_ecg.recordings.recording import Floats
 
 STEP = 9  # frames (0.4 s) settled at a time

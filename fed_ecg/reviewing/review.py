@@ -9,8 +9,6 @@ from filelock import FileLock, Timeout
 
 from fed_ecg.analysis.inputs import ModelSource, Source, as_model, as_recording, model_name
 from fed_ecg.analysis.result import Analysis
-from fed_ecg.analysis.review.oracle import ask_oracle
-from fed_ecg.analysis.review.session import Session
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.labelling import check_labels_fit
 from fed_ecg.model.model import save_model
@@ -19,6 +17,8 @@ from fed_ecg.recordings.labels import read_labels
 from fed_ecg.recordings.recording import Beats, Recording
 from fed_ecg.recordings.saved_labels import SUFFIX, SavedLabels, signal_digests
 from fed_ecg.reports.outputs import OutputFolder, summary
+from fed_ecg.reviewing.oracle import ask_oracle
+from fed_ecg.reviewing.session import Session
 
 BUDGET = 50
 
@@ -55,7 +55,7 @@ def review(
     with _only_reviewer(labels_path):
         saved = _saved_labels(labels_path, recording, by_oracle=reference is not None)
         if reference is None:
-            from fed_ecg.analysis.review.server import serve
+            from fed_ecg.reviewing.server import serve
 
             session = Session(recording, start, saved, lambda labels: labels.write(labels_path))
             serve(session, port, browser)

@@ -16,12 +16,12 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
-from fed_ecg.analysis.review.session import Session
-from fed_ecg.analysis.review.views import Json, Views
 from fed_ecg.errors import FedEcgError
 from fed_ecg.progress import log
 from fed_ecg.recordings.recording import SAME_BEAT
 from fed_ecg.recordings.saved_labels import Label, Seconds
+from fed_ecg.reviewing.session import Session
+from fed_ecg.reviewing.views import Json, Views
 
 HOSTS = ("127.0.0.1", "localhost")
 HEADERS = {

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from fed_ecg.analysis.classify import CONTEXT_BEATS
-from fed_ecg.beats.features import STRETCH_BEATS
+from fed_ecg.beats.features.sets import STRETCH_BEATS
 from fed_ecg.recordings.recording import Floats, Integers
 
 Describe = Callable[[Floats], tuple[Floats, Floats]]  # beats' times to `training.embed`'s results

@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from fed_ecg.analysis.review.groups import MIXED, find_shapes
-from fed_ecg.analysis.review.session import RECENT, Session
 from fed_ecg.analysis.trends import intervals
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.windows import cut
@@ -14,6 +12,8 @@ from fed_ecg.model.examples import UNLABELLED
 from fed_ecg.model.labelling import is_near
 from fed_ecg.recordings.recording import CLASSES, Beats, Floats, Integers, N
 from fed_ecg.reports.charts import CLASS_COLOURS
+from fed_ecg.reviewing.groups import MIXED, find_shapes
+from fed_ecg.reviewing.session import RECENT, Session
 
 Json = dict[str, Any]
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 from scipy.signal import find_peaks
 
-from fed_ecg.beats.detector import (
+from fed_ecg.beats.detection.network import (
     CONTEXT,
     MEMORY,
     Detector,
@@ -17,7 +17,7 @@ from fed_ecg.beats.detector import (
     usual_level,
     views,
 )
-from fed_ecg.beats.quality import (
+from fed_ecg.beats.detection.quality import (
     FRAME,
     FRAME_RATE,
     NOISY,

@@ -1,6 +1,6 @@
 """Train the beat detector on DS1 and svdb.
 
-python -m fed_ecg.beats.detector_training --data MITDB --svdb DIR --noise DIR --out FILE
+python -m fed_ecg.beats.detection.training --data MITDB --svdb DIR --noise DIR --out FILE
 """
 
 from pathlib import Path
@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, conv1d
 
 from fed_ecg.beats.cleaning import RATE, clean_recording
-from fed_ecg.beats.detector import Detector, local_level, save_detector, views
-from fed_ecg.beats.detector_examples import Examples, Patient
+from fed_ecg.beats.detection.examples import Examples, Patient
+from fed_ecg.beats.detection.network import Detector, local_level, save_detector, views
 from fed_ecg.recordings.annotations import CLASS_OF_SYMBOL, read_annotations
 from fed_ecg.recordings.databases import DS1
 from fed_ecg.recordings.recording import Floats, N

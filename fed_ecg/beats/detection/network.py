@@ -11,12 +11,12 @@ from scipy.ndimage import correlate1d, median_filter
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, relu
 
-from fed_ecg.beats.quality import FRAME, FRAME_RATE
+from fed_ecg.beats.detection.quality import FRAME, FRAME_RATE
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import replacing
 from fed_ecg.recordings.recording import Floats
 
-WEIGHTS = Path(__file__).parents[1] / "trained" / "detector.safetensors"
+WEIGHTS = Path(__file__).parents[2] / "trained" / "detector.safetensors"
 FORMAT = {"format": "fed-ecg detector 1"}
 MEMORY = 1351  # frames (a minute) over which a lead's usual level is taken
 CONTEXT = 135  # frames (6 s) before a frame that reach it through the network and the local level

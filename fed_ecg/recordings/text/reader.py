@@ -14,10 +14,10 @@ from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.gaps import Spread
 from fed_ecg.recordings.limits import MAX_DAYS, check_length, check_rate
 from fed_ecg.recordings.recording import Floats, Integers, Recording
-from fed_ecg.recordings.tables import ENCODING, numbers
-from fed_ecg.recordings.text_columns import lead_columns, time_columns
-from fed_ecg.recordings.text_layout import Layout, find_layout
-from fed_ecg.recordings.timestamps import Timeline
+from fed_ecg.recordings.text.columns import lead_columns, time_columns
+from fed_ecg.recordings.text.layout import Layout, find_layout
+from fed_ecg.recordings.text.tables import ENCODING, numbers
+from fed_ecg.recordings.text.timestamps import Timeline
 
 BLOCK_CHARACTERS = 2**21  # the first block tells the columns apart
 _ODD_NUMBER = r"[-+(]?\d[\d.,;'\s]*[-)]?\s*([mµμu]?V)?"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fed_ecg.beats.cleaning import RATE
-from fed_ecg.beats.rhythm import OWN_INTERVALS, RHYTHM_SIZE, rhythm_features
+from fed_ecg.beats.features.rhythm import OWN_INTERVALS, RHYTHM_SIZE, rhythm_features
+from fed_ecg.beats.features.shape import LEAD_SIZE, OFFSETS, shape_features
 from fed_ecg.beats.series import intervals, mean_around, shifted
-from fed_ecg.beats.shape import LEAD_SIZE, OFFSETS, shape_features
 from fed_ecg.beats.windows import cut, qrs_centres, upright_scale
 from fed_ecg.recordings.recording import Floats, Integers
 

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from fed_ecg.beats.cleaning import RATE
-from fed_ecg.beats.ectopy import add_arrhythmias
-from fed_ecg.beats.strip import Strip
+from fed_ecg.beats.synthesis.ectopy import add_arrhythmias
+from fed_ecg.beats.synthesis.strip import Strip
 from fed_ecg.recordings.recording import Beats, Floats
 
 REMIX_BEATS = 400

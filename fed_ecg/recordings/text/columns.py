@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from fed_ecg.errors import FedEcgError
-from fed_ecg.recordings import leads, tables
+from fed_ecg.recordings import leads
 from fed_ecg.recordings.limits import is_supported
 from fed_ecg.recordings.recording import Floats
-from fed_ecg.recordings.timestamps import rough_period, unwrap
+from fed_ecg.recordings.text import tables
+from fed_ecg.recordings.text.timestamps import rough_period, unwrap
 
 _TIME = re.compile(r"time|stamp|elapsed|zeit|temps|tiempo|tijd|date|^(t|ts|sec\w*|ms)(\b|_)", re.I)
 _COUNT = re.compile(r"sample|index|count|tick|packet|frame|seq|#|\b(n|nr|no|id|row)\b", re.I)

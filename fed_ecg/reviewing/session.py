@@ -9,10 +9,8 @@ from scipy.special import softmax
 from fed_ecg.analysis.analyze import model_signal
 from fed_ecg.analysis.classify import beat_classes, beat_features
 from fed_ecg.analysis.result import Analysis
-from fed_ecg.analysis.review.descriptions import Descriptions
-from fed_ecg.analysis.review.questions import best_question
 from fed_ecg.beats.cleaning import clean_recording
-from fed_ecg.beats.detection import find_beats
+from fed_ecg.beats.detection.finder import find_beats
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.correction import fit_correction
 from fed_ecg.model.examples import UNLABELLED
@@ -21,6 +19,8 @@ from fed_ecg.model.model import Model
 from fed_ecg.model.training import embed
 from fed_ecg.recordings.recording import Beats, Floats, Integers, N, Q, Recording
 from fed_ecg.recordings.saved_labels import Label, SavedLabels, Step, signal_digests
+from fed_ecg.reviewing.descriptions import Descriptions
+from fed_ecg.reviewing.questions import best_question
 
 RECENT = 10  # answers by which a review is judged to have settled
 SETTLED_SHARE = 0.002  # of the beats, which those answers together may have changed

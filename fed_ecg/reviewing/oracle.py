@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fed_ecg.analysis.review.session import Session
 from fed_ecg.recordings.recording import Beats
 from fed_ecg.recordings.saved_labels import LABELS
+from fed_ecg.reviewing.session import Session
 
 
 def ask_oracle(session: Session, reference: Beats, budget: int) -> None:

@@ -1,0 +1,1 @@
+"""Where the beats are, and where the signal is unreadable."""

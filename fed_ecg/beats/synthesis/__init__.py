@@ -1,0 +1,1 @@
+"""Synthetic variations of real recordings, to train on."""

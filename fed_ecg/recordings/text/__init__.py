@@ -1,0 +1,1 @@
+"""Delimited text, as devices export it and people type it."""
