@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
@@ -16,32 +17,16 @@ from cohorts import contents, small_config
 import fed_ecg
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.environment import private_environment
-from fed_ecg.federation.processes import free_port, running, wait_for_port
+from fed_ecg.federation.processes import free_port, running
+from fed_ecg.federation.simulation.ray_engine import flwr_run
 
 PROJECT = Path(__file__).parents[1]
 
 
 def test_a_real_flwr_run_federates_two_patients_as_the_local_engine_does(tmp_path):
-    port, env, log = free_port(), private_environment(tmp_path), tmp_path / "superlink.log"
-    (tmp_path / ".flwr").mkdir()
-    (tmp_path / ".flwr/config.toml").write_text(
-        f'[superlink]\ndefault = "own"\n[superlink.own]\naddress = "127.0.0.1:{port}"\ninsecure = true'
-    )
     choices = f'config="{small_config(tmp_path)}" seed=3 out="{tmp_path / "flwr"}"'
-    superlink = [
-        "flower-superlink",
-        "--insecure",
-        "--simulation",
-        "--host=127.0.0.1",
-        f"--port={port}",
-    ]
-    with (
-        log.open("w") as file,
-        running(superlink, env, cwd=tmp_path, stdout=file, stderr=file) as server,
-    ):
-        wait_for_port(port, server, log)
-        line = ["flwr", "run", PROJECT, "--stream", "--run-config", choices]
-        printed = subprocess.check_output(line, env=env, text=True, timeout=600)
+    with flwr_run(PROJECT, "--run-config", choices) as lines:
+        printed = "".join(lines)
     assert "federates 2 of the 3 patients" in printed and "num-supernodes=3" in printed
     metrics = json.loads((tmp_path / "flwr/metrics.json").read_text())
     assert metrics["patients_left_out"] == ["synthetic-0004"]
@@ -59,6 +44,37 @@ def test_ray_gives_the_files_of_the_local_engine(tmp_path, monkeypatch):
     assert len(contents(tmp_path / "ray/annotations")) == 3
     for part in ("annotations", "models"):
         assert contents(tmp_path / "ray" / part) == contents(tmp_path / "local" / part)
+
+
+@pytest.mark.slow
+def test_a_cluster_of_two_ray_nodes_shares_the_clients(tmp_path, monkeypatch):
+    port = free_port()
+    monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.2:{port}")
+
+    def node(name, *options):
+        env = private_environment(tmp_path) | {"FED_ECG_CACHE": str(tmp_path / name)}
+        line = [
+            "ray",
+            "start",
+            "--block",
+            "--num-cpus=1",
+            "--object-store-memory=100000000",
+            *options,
+        ]
+        return running(line, env, stdout=subprocess.PIPE, text=True)
+
+    def started(process):
+        return any("--block" in row for row in process.stdout)
+
+    head = ["--head", "--node-ip-address=127.0.0.2", f"--port={port}", "--include-dashboard=false"]
+    with TemporaryDirectory() as short, node("head", *head, f"--temp-dir={short}") as first:
+        assert started(first)
+        with node("worker", "--node-ip-address=127.0.0.3", f"--address=127.0.0.2:{port}") as second:
+            assert started(second)
+            fed_ecg.run(small_config(tmp_path), engine="ray", out=tmp_path / "cluster")
+    assert all(any((tmp_path / name).glob("results/*")) for name in ("head", "worker"))
+    fed_ecg.run(small_config(tmp_path), out=tmp_path / "local")
+    assert contents(tmp_path / "cluster/models") == contents(tmp_path / "local/models")
 
 
 @pytest.mark.slow

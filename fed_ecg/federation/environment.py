@@ -16,6 +16,7 @@ def private_environment(home: Path) -> dict[str, str]:
     return {
         **os.environ,
         **STAY_LOCAL,
+        "PYTHONUNBUFFERED": "1",
         "HOME": str(home),
         "FLWR_HOME": str(home / ".flwr"),
         "FED_ECG_CACHE": str(cache_folder()),

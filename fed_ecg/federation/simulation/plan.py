@@ -86,6 +86,11 @@ def cohort(config: Config, data: Path | None, with_patients: bool) -> tuple[list
     return records[: len(public)], records[len(public) :]
 
 
+def federation_of(nodes: int) -> str:
+    """Return the `--federation-config` that gives `flwr run` a node for each patient."""
+    return f"num-supernodes={nodes} client-resources-num-cpus=1"
+
+
 def unused_folder(chosen: Path | None, name: str) -> Path:
     """Return the folder for new results, which must not hold earlier ones."""
     folder = (chosen or Path("runs", f"{name}-{datetime.now():%Y%m%d-%H%M%S}")).resolve()

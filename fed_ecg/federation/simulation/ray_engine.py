@@ -2,6 +2,8 @@
 
 import re
 from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from subprocess import PIPE, STDOUT
 from tempfile import TemporaryDirectory
@@ -11,7 +13,7 @@ import tomli_w
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.environment import private_environment
 from fed_ecg.federation.processes import free_port, running, wait_for_port
-from fed_ecg.federation.simulation.plan import Choices
+from fed_ecg.federation.simulation.plan import Choices, federation_of
 from fed_ecg.files import write_text
 from fed_ecg.progress import FLOWER_PREFIX, log
 
@@ -20,48 +22,45 @@ APPS = "fed_ecg.federation.simulation"
 
 def run_on_ray(choices: Choices, nodes: int) -> None:
     log.info("Starting Flower's SuperLink and Ray")
+    others: deque[str] = deque(maxlen=200)
     with TemporaryDirectory(prefix="fed-ecg-") as folder:
-        home, port = Path(folder), free_port()
-        env = private_environment(home)
-        _write_project(home, port, choices)
-        superlink = [
-            "flower-superlink",
-            "--insecure",
-            "--simulation",
-            "--host=127.0.0.1",
-            f"--port={port}",
-        ]
-        size = f"num-supernodes={nodes} client-resources-num-cpus=1"
-        flwr_run = [
-            "flwr",
-            "run",
-            str(home / "app"),
-            "own",
-            "--stream",
-            "--federation-config",
-            size,
-        ]
-        with (
-            (home / "superlink.log").open("w") as superlink_log,
-            running(superlink, env, cwd=home, stdout=superlink_log, stderr=STDOUT) as server,
-        ):
-            wait_for_port(port, server, home / "superlink.log")
-            with running(
-                flwr_run, env, cwd=home, stdout=PIPE, stderr=STDOUT, encoding="utf-8"
-            ) as run:
-                others: deque[str] = deque(maxlen=200)
-                for line in run.stdout or ():
-                    if line.startswith(FLOWER_PREFIX):
-                        log.info(line.removeprefix(FLOWER_PREFIX).rstrip())
-                    else:
-                        others.append(line)
+        _write_project(Path(folder), choices)
+        with flwr_run(Path(folder), "--federation-config", federation_of(nodes)) as lines:
+            for line in lines:
+                if line.startswith(FLOWER_PREFIX):
+                    log.info(line.removeprefix(FLOWER_PREFIX).rstrip())
+                else:
+                    others.append(line)
     if not (choices.out and (choices.out / "metrics.json").exists()):  # flwr exits 0 regardless
         causes = re.findall(r"FedEcgError: (.*)", "".join(others))
         raise FedEcgError(causes[0] if causes else "Flower failed:\n" + "".join(list(others)[-15:]))
 
 
-def _write_project(home: Path, port: int, choices: Choices) -> None:
-    """Write a Flower app that points at the installed package, and the connection to run it on."""
+@contextmanager
+def flwr_run(app: Path, *options: str) -> Iterator[Iterable[str]]:
+    """Run a Flower app in simulation, and yield its lines of output as they come."""
+    with TemporaryDirectory(prefix="fed-ecg-") as folder:
+        home, port = Path(folder), free_port()
+        env, server_log = private_environment(home), home / "superlink.log"
+        connection = {"superlink": {"own": {"address": f"127.0.0.1:{port}", "insecure": True}}}
+        write_text(home / ".flwr" / "config.toml", tomli_w.dumps(connection))
+        superlink = (
+            f"flower-superlink --insecure --simulation --host 127.0.0.1 --port {port}".split()
+        )
+        command = ["flwr", "run", str(app.resolve()), "own", "--stream", *options]
+        with (
+            server_log.open("w") as file,
+            running(superlink, env, cwd=home, stdout=file, stderr=STDOUT) as server,
+        ):
+            wait_for_port(port, server, server_log)
+            with running(
+                command, env, cwd=home, stdout=PIPE, stderr=STDOUT, encoding="utf-8"
+            ) as run:
+                yield run.stdout or ()
+
+
+def _write_project(folder: Path, choices: Choices) -> None:
+    """Write a Flower app that points at the installed package."""
     app = {
         "publisher": "fed-ecg",
         "components": {
@@ -71,6 +70,4 @@ def _write_project(home: Path, port: int, choices: Choices) -> None:
         "config": choices.to_run_config(),
     }
     project = {"project": {"name": "fed-ecg", "version": "1.0.0"}, "tool": {"flwr": {"app": app}}}
-    connection = {"superlink": {"own": {"address": f"127.0.0.1:{port}", "insecure": True}}}
-    write_text(home / "app" / "pyproject.toml", tomli_w.dumps(project))
-    write_text(home / ".flwr" / "config.toml", tomli_w.dumps(connection))
+    write_text(folder / "pyproject.toml", tomli_w.dumps(project))

@@ -9,7 +9,7 @@ from flwr.serverapp import Grid, ServerApp
 
 from fed_ecg.cache import trim_cache
 from fed_ecg.errors import FedEcgError
-from fed_ecg.federation.simulation.plan import Choices, Plan, make_plan
+from fed_ecg.federation.simulation.plan import Choices, Plan, federation_of, make_plan
 from fed_ecg.federation.strategy import Member, PersonalisedStrategy
 from fed_ecg.files import write_text
 from fed_ecg.model.model import save_model
@@ -50,7 +50,7 @@ def _members(grid: Grid, plan: Plan) -> dict[int, Member]:
         log.warning(
             f"This run has {len(nodes)} nodes, so it federates {len(nodes)} of the"
             f" {len(plan.patients)} patients. For all of them, run:\n  flwr run . --stream"
-            f' --federation-config "num-supernodes={len(plan.patients)} client-resources-num-cpus=1"'
+            f' --federation-config "{federation_of(len(plan.patients))}"'
         )
     try:
         (plan.out / "annotations").mkdir(parents=True)  # claims the folder

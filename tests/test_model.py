@@ -1,0 +1,128 @@
+"""Features, remixes, networks and model files."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.numpy
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import fed_ecg
+from fed_ecg.beats.cleaning import RATE, clean
+from fed_ecg.beats.features.sets import FEATURE_SETS
+from fed_ecg.beats.synthesis.remix import remix
+from fed_ecg.beats.synthesis.strip import Strip
+from fed_ecg.beats.windows import cut
+from fed_ecg.config import Architecture, Personal, Schedule
+from fed_ecg.errors import FedEcgError
+from fed_ecg.model.consensus import with_like_beats
+from fed_ecg.model.examples import UNLABELLED, Examples, Patient
+from fed_ecg.model.model import Model
+from fed_ecg.model.networks import NETWORKS
+from fed_ecg.model.stages import guess_classes, personalise
+from fed_ecg.model.training import initial_weights, predict, train
+from fed_ecg.recordings.formats import array_recording
+from fed_ecg.recordings.recording import Beats, N, S, V
+from fed_ecg.recordings.synthetic import FS, synthetic_patient
+
+SIGNAL, BEATS = synthetic_patient(1, 120)
+CLEANED = clean(SIGNAL, FS)
+seeds = st.integers(0, 2**32 - 1)
+
+
+@pytest.mark.parametrize("name", FEATURE_SETS)
+@given(gain=st.sampled_from([-1000.0, -1.0, 0.001, 200.0]))
+def test_features_depend_on_neither_unit_nor_polarity(name, gain):
+    features = FEATURE_SETS[name]
+    cleaned = clean(SIGNAL, FS, features.rate)
+    expected = features.extract(cleaned, BEATS.times)
+    np.testing.assert_allclose(features.extract(gain * cleaned, BEATS.times), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("name", FEATURE_SETS)
+@given(st.lists(st.floats(0, 120), max_size=12).map(sorted), st.integers(1, 2), st.integers(0, 1))
+def test_any_beats_get_finite_features(name, times, leads, gain):
+    features = FEATURE_SETS[name].extract(gain * CLEANED[:, :leads], np.array(times))
+    assert features.shape == (len(times), FEATURE_SETS[name].size) and np.isfinite(features).all()
+
+
+@given(seeds)
+def test_calls_survive_the_jitter_of_a_detector(seed):
+    model, jitter = (
+        fed_ecg.load_model(),
+        np.random.default_rng(seed).uniform(-0.02, 0.02, len(BEATS)),
+    )
+    calls = [predict(model, model.features.extract(CLEANED, BEATS.times + j)) for j in (0, jitter)]
+    assert np.mean(calls[0].argmax(axis=1) == calls[1].argmax(axis=1)) > 0.98
+
+
+def test_an_unedited_strip_gives_its_beats_back():
+    leads, beats = Strip.take_apart(CLEANED, BEATS).put_together()
+    around = np.arange(-40, 60)
+    windows = [
+        cut(s, np.rint(b.times * RATE).astype(int), around)[1:-1]
+        for s, b in ((CLEANED, BEATS), (leads.T, beats))
+    ]
+    np.testing.assert_allclose(*windows, atol=1e-4)
+
+
+@given(seeds, st.integers(1, len(BEATS)), st.integers(1, 2))
+def test_a_remix_keeps_every_beat_in_order(seed, count, leads):
+    beats = Beats(BEATS.times[:count], BEATS.classes[:count])
+    signal, new = remix(CLEANED[:, :leads], beats, np.random.default_rng(seed))
+    assert len(new) == count and np.isfinite(signal).all()
+    assert (np.diff(new.times) > 0.15).all() and new.times[-1] * RATE < len(signal)
+    assert (new.classes[beats.classes == V] == V).all()
+
+
+def test_remixes_give_a_patient_with_normal_beats_only_every_class():
+    normal = Beats(BEATS.times, np.full(len(BEATS), N))
+    practice = Patient(array_recording(SIGNAL, FS), normal, "relative").practice(10, seed=0)
+    assert set(practice.classes) == {0, 1, 2, 3}
+
+
+def test_classes_absent_from_the_labels_are_still_recognised():
+    signal, beats = synthetic_patient(5, 600)
+    known = (beats.times < 300) & (beats.classes == N)
+    labels = Beats(beats.times, np.where(known, N, UNLABELLED))
+    patient, public = Patient(array_recording(signal, FS), labels, "relative"), fed_ecg.load_model()
+    guesses = guess_classes(public, patient, 0)
+    assert (guesses[known] == N).all() and {S, V} <= set(guesses)
+    calls = predict(personalise(public, patient), patient.features).argmax(axis=1)
+    assert all(np.mean(calls[beats.classes == kind] == kind) > 0.9 for kind in (S, V))
+
+
+def test_like_beats_outvote_a_doubtful_call_but_not_a_lone_beat():
+    points = torch.randn(50, 8, generator=torch.Generator().manual_seed(0))
+    points[1] += 100
+    probabilities = torch.tensor([[0.3, 0.7]] * 2 + [[1.0, 0.0]] * 48)
+    voted = with_like_beats(probabilities, points, 9)
+    assert voted[0].argmax() == 0 and torch.allclose(voted[1], probabilities[1])
+    assert torch.allclose(with_like_beats(probabilities[:1], points[:1], 9), probabilities[:1])
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_every_network_learns_under_a_frozen_head_and_survives_its_file(network, tmp_path):
+    architecture = Architecture(features="relative", network=network)
+    model = Model(initial_weights(architecture, 0), architecture, Personal(), "nothing")
+    beats = Examples(model.features.extract(CLEANED, BEATS.times), BEATS.classes)
+    schedule = Schedule(steps=100, learning_rate=0.005)
+    trained = train(model, beats, beats[np.arange(0)], schedule, np.random.default_rng(0), "base.")
+    assert all(np.array_equal(trained.weights[name], x) for name, x in model.part("head.").items())
+    fed_ecg.save_model(trained, tmp_path / "model")
+    loaded = fed_ecg.load_model(tmp_path / "model")
+    assert replace(loaded, weights={}) == replace(trained, weights={})
+    assert np.array_equal(predict(loaded, beats.features).argmax(axis=1), BEATS.classes)
+
+
+@pytest.mark.parametrize(
+    ("metadata", "message"),
+    [({}, "no fed-ecg model"), ({"fed-ecg": json.dumps({"format_version": 2})}, "newer fed-ecg")],
+)
+def test_a_foreign_or_newer_model_is_refused(tmp_path, metadata, message):
+    safetensors.numpy.save_file({"w": np.zeros(1)}, tmp_path / "model", metadata)
+    with pytest.raises(FedEcgError, match=message):
+        fed_ecg.load_model(tmp_path / "model")
