@@ -19,7 +19,9 @@ Minutes = Annotated[float, Field(ge=0, le=14 * 24 * 60)]
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, validate_default=True
+    )
 
 
 class Patients(Settings):
@@ -171,6 +173,8 @@ def _read(source: str, folder: Path, children: tuple[Path, ...]) -> dict[str, An
         settings = {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise FedEcgError(f"config {path} is not valid UTF-8 TOML: {error}") from None
+    if isinstance(section := settings.get("pretraining"), dict) and "model" in section:
+        section["model"] = str(path.parent / Path(str(section["model"])).expanduser())
     complete = settings.keys() >= {"architecture", "pretraining", "personal", "rounds"}
     parent = settings.pop("extends", None if complete else "default")
     if parent is None:

@@ -148,4 +148,22 @@ def test_accuracy_on_a_patient_that_the_model_never_saw(mitdb):
 def test_a_paced_rhythm_is_no_ventricular_run(mitdb, name):
     analysis = fed_ecg.analyze(mitdb / name)
     runs = [e for e in find_events(analysis.beats, analysis.unreadable) if e.kind == "V run"]
-    assert sum(run.seconds for run in runs) < 60
+    assert max((run.beats for run in runs), default=0) < 15
+
+
+def test_a_table_that_a_person_corrected_is_kept(tmp_path):
+    recording = write_csv(tmp_path / "strip.csv", synthetic_patient(0, 20)[0][:, 0])
+    table = tmp_path / "out/strip.csv"
+    analyze_command(recording, "--out", table.parent)
+    edited = table.read_text().replace(",N,", ",V,", 1)
+    table.write_text(edited)
+    assert "strip-2.html" in analyze_command(recording, "--out", table.parent).stdout
+    assert table.read_text() == edited
+
+
+@pytest.mark.parametrize("name", ["112", "122", "205"])
+def test_a_fast_sinus_rhythm_is_not_supraventricular(mitdb, name):
+    record = read_annotated(mitdb / name)
+    faster = 130 / len(record.beats.between(0, 60))
+    beats = fed_ecg.analyze(record.recording.read(0, 60 * 360), fs=360 * faster).beats
+    assert np.mean(beats.classes == 0) > 0.9

@@ -38,7 +38,7 @@ def test_labels_of_every_beat_keep_their_positions_and_hide_later_classes():
     [
         TRUTH.times < 60,
         np.arange(len(TRUTH)) % 4 == 0,
-        TRUTH.classes == V,
+        (TRUTH.classes == V) | (TRUTH.times < 3),
         abs(TRUTH.times - 180) > 120,
     ],
 )
@@ -99,3 +99,14 @@ def test_the_command_takes_the_atr_file_or_a_table_and_spares_other_files(tmp_pa
     assert same_weights(from_atr, personalize("model", "--labels", tmp_path / "labels.csv"))
     with pytest.raises(FedEcgError, match="is no model"):
         personalize("labels.csv")
+
+
+def test_ectopic_labels_alone_are_refused_and_with_a_few_normal_ones_do_no_harm():
+    signal, beats = synthetic_patient(8, 300)
+    chosen = beats.classes != 0
+    with pytest.raises(FedEcgError, match="normal beats too"):
+        fed_ecg.personalize(signal, Beats(beats.times[chosen], beats.classes[chosen]), fs=FS)
+    chosen[np.flatnonzero(~chosen)[:2]] = True
+    model = fed_ecg.personalize(signal, Beats(beats.times[chosen], beats.classes[chosen]), fs=FS)
+    found = fed_ecg.analyze(signal, fs=FS, model=model).beats
+    assert np.mean(beats.classes_at(found.times) == found.classes) > 0.97

@@ -16,6 +16,7 @@ from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.annotations import beats_of, read_annotations
 from fed_ecg.recordings.databases import DS2
+from fed_ecg.recordings.synthetic import write_synthetic_patient
 
 
 def command(*arguments, **options):
@@ -144,6 +145,9 @@ def cut_short(path):
         (lambda p: (p / "p1.atr").unlink(), {}, "p1 is not annotated"),
         (lambda p: (p / "p1.atr").write_bytes(b"\0\0"), {}, "p1 is not annotated"),
         (lambda p: (p / "p1.hea").write_text("nonsense"), {}, "p1"),
+        (lambda p: (p / "P9.HEA").write_text(""), {}, "P9"),
+        (lambda p: (p / "p1.dat").write_bytes(bytes(180_000)), {}, "p1 is flat"),
+        (lambda p: write_synthetic_patient(p / "shared", 7, 180), {}, "shared.*rename"),
         (shutil.rmtree, {}, "no folder"),
         (None, {"train_minutes": 4}, r"p0 lasts 3.0 minutes.*\(X\)"),
         (None, {"test_minutes": 2}, r"p0.*\(X\).*\(Y\).*overlap"),
@@ -229,3 +233,11 @@ def test_default_scores_every_beat_of_ds2_and_holds_its_floor(mitdb, tmp_path):
     assert tuple(metrics["patients"]) == DS2
     assert np.sum(metrics["confusion"], axis=1)[:5].tolist() == [36_926, 1_608, 2_686, 288, 7]
     assert metrics["errors"] < 900 and metrics["S"]["f1"] > 78 and metrics["V"]["f1"] > 96
+
+
+def test_an_unusable_out_is_refused_before_training(tmp_path):
+    (tmp_path / "notes.txt").write_text("keep")
+    with pytest.raises(FedEcgError, match="--out"):
+        fed_ecg.run(small_config(tmp_path), out=tmp_path / "notes.txt/run")
+    result = command("pretrain", "--config", "demo", "--out", tmp_path / "notes.txt")
+    assert "no model" in result.stderr and (tmp_path / "notes.txt").read_text() == "keep"

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import fed_ecg
+from fed_ecg.cli.outputs import check_model_file
 from fed_ecg.errors import FedEcgError
 
 commands = typer.Typer()
@@ -68,13 +69,7 @@ def personalize(
     lead: Lead = None,
 ) -> None:
     """Make a patient's own model from their labelled minutes."""
-    if out.exists():
-        try:
-            fed_ecg.load_model(out)
-        except FedEcgError:
-            raise FedEcgError(
-                f"{out} exists and is no model; give --out a name such as patient.safetensors"
-            ) from None
+    check_model_file(out)
     personal = fed_ecg.personalize(file, labels, minutes, model, fs, lead)
     fed_ecg.save_model(personal, out)
     print(f"Wrote {out}, fitted to {personal.trained_on.rpartition('; ')[-1]}")

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 import fed_ecg
+from fed_ecg.cli.outputs import check_model_file
 
 commands = typer.Typer()
 
@@ -69,6 +70,7 @@ def pretrain(
     seed: Seed = None,
 ) -> None:
     """Train a public model on DS1, for a server to start from or for `analyze`."""
+    check_model_file(out)
     fed_ecg.save_model(fed_ecg.pretrain(config, data, also or (), seed), out)
     print(f"Wrote {out}")
 

@@ -11,7 +11,7 @@ from fed_ecg.beats.cleaning import clean_recording
 from fed_ecg.beats.features.sets import FEATURE_SETS
 from fed_ecg.beats.synthesis.remix import remix
 from fed_ecg.cache import Arrays, cached, digest
-from fed_ecg.recordings.recording import Beats, Floats, Integers, Recording
+from fed_ecg.recordings.recording import Beats, Floats, Integers, Recording, S
 
 UNLABELLED = -1
 MOST_GUESSES = 2500  # so that a long recording doesn't crowd out the remixes
@@ -91,6 +91,10 @@ class Patient:
 
     def _remixed(self, beats: Beats, rng: np.random.Generator) -> Examples:
         signal, beats = remix(self.cleaned, beats, rng)
+        if (
+            np.mean(beats.classes == S) > 0.8
+        ):  # with no slower beats, it passes for sinus tachycardia
+            beats.classes[beats.classes == S] = UNLABELLED
         return Examples(FEATURE_SETS[self.feature_set].extract(signal, beats.times), beats.classes)
 
     def _kept(self, compute: Callable[[], Arrays], *inputs: object) -> Arrays:

@@ -12,6 +12,7 @@ from fed_ecg.recordings.recording import SAME_BEAT, Beats, Floats, N, Q, Recordi
 from fed_ecg.recordings.saved_labels import ReviewedBeats
 
 SLOWEST = 1.7  # seconds; labels that are usually further apart skip beats
+FEW = 20  # labels that count as chosen beats even if they are consecutive
 HOLE = 10  # seconds without a label that are no longer a pause
 
 
@@ -20,12 +21,11 @@ def labelled_patient(
     labels: Beats,
     minutes: float | None,
     feature_set: str,
-    sparse: bool = False,
 ) -> Patient:
     """Return the patient whose beats have the classes of the first `minutes` (None: of all).
 
     Labels that mark every beat, as a reference `.atr` does, give the beats' positions alone.
-    Otherwise, and always if `sparse`, detected beats fill in as UNLABELLED. The labels that
+    Otherwise detected beats fill in as UNLABELLED. The labels that
     `review` saved all count, whatever `minutes` is.
     """
     check_long_enough(recording.seconds)
@@ -38,9 +38,17 @@ def labelled_patient(
     check_labels_fit(recording, labels, minutes)
     known = labels.times < 60 * minutes
     beats = Beats(labels.times, np.where(known, labels.classes, UNLABELLED))
-    if sparse or not _mark_every_beat(labels, recording.seconds):
-        beats = with_labels(find_beats(recording, clean_recording(recording)).times, beats)
-    return Patient(recording, beats, feature_set)
+    if _mark_every_beat(labels, recording.seconds):
+        return Patient(recording, beats, feature_set)
+    beats = with_labels(find_beats(recording, clean_recording(recording)).times, beats)
+    rows = np.flatnonzero(beats.classes != UNLABELLED)
+    chosen = len(rows) < max(FEW, (rows[-1] - rows[0]) / 2)
+    if chosen and not np.isin(beats.classes, (N, Q)).any():
+        raise FedEcgError(
+            f"the labels of {recording.name} mark ectopic beats only, which would teach that all"
+            " beats are ectopic; label some normal beats too, or use `fed-ecg review`"
+        )
+    return Patient(recording, beats, feature_set, reviewed=chosen)
 
 
 def check_labels_fit(recording: Recording, labels: Beats, minutes: float) -> None:

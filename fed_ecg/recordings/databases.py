@@ -33,7 +33,7 @@ def folder_records(folder: Path) -> list[Path]:
     """Return each record that has a header or annotations in a folder, or is in its RECORDS."""
     if not folder.is_dir():
         raise FedEcgError(f"there is no folder {folder}; give a folder of annotated WFDB records")
-    names = {path.stem for kind in ("hea", "atr") for path in folder.glob(f"[!.]*.{kind}")}
+    names = {path.stem for path in folder.glob("[!.]*") if path.suffix.lower() in (".hea", ".atr")}
     if (folder / "RECORDS").is_file():
         listed = set((folder / "RECORDS").read_text(encoding="utf-8-sig").split())
         if absent := sorted(name for name in listed if not (folder / f"{name}.hea").is_file()):

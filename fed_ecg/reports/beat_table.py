@@ -1,5 +1,6 @@
 """The beats of an analysis as a table, which reads back as labels."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -34,3 +35,16 @@ def is_beat_table(path: Path) -> bool:
     start = ",".join(COLUMNS[:3]).encode()
     with path.open("rb") as file:
         return file.read(len(start)) == start
+
+
+def holds_corrections(path: Path, reviews_too: bool) -> bool:
+    """Tell whether a beat table has a class that was edited in, or given in a review."""
+    if not (path.is_file() and is_beat_table(path)):
+        return False
+    with path.open(encoding="utf-8", errors="replace", newline="") as file:
+        return any(
+            reviews_too
+            if row.get("reviewed") == "1"
+            else row.get(f"p_{row['class']}", "?") != row["confidence"]
+            for row in csv.DictReader(file)
+        )

@@ -13,14 +13,14 @@ from fed_ecg.files import write_text
 from fed_ecg.recordings.annotations import write_annotations
 from fed_ecg.recordings.formats import WFDB_SIGNAL_FILES
 from fed_ecg.recordings.recording import CLASSES
-from fed_ecg.reports.beat_table import is_beat_table, write_beat_table
+from fed_ecg.reports.beat_table import holds_corrections, is_beat_table, write_beat_table
 from fed_ecg.reports.recording_report import recording_report
 
 SUFFIXES = ("fed", "csv", "html")
 
 
 class OutputFolder:
-    """Takes the outputs of several inputs, so that none replaces another or an input."""
+    """Takes the outputs of several inputs. None replaces another, an input or a person's work."""
 
     def __init__(self, path: Path, inputs: Sequence[Path]) -> None:
         self.path = path
@@ -32,7 +32,8 @@ class OutputFolder:
         name = analysis.name
         for number in count(2):
             files = {str((self.path / f"{name}.{end}").resolve()).casefold() for end in SUFFIXES}
-            if not files & self._taken:
+            table = self.path / f"{name}.csv"
+            if not (files & self._taken or holds_corrections(table, analysis.reviewed is None)):
                 break
             name = f"{analysis.name}-{number}"
         self._taken |= files
@@ -49,6 +50,8 @@ def write_outputs(analysis: Analysis, folder: str | Path) -> list[Path]:
                 f"{table} is no output of ours and would be overwritten;"
                 " choose another folder with --out"
             )
+        if holds_corrections(table, reviews_too=False):
+            raise FedEcgError(f"{table} was edited and would be overwritten; choose another folder")
         write_annotations(annotations, analysis.beats, analysis.fs)
         write_beat_table(analysis, table)
         write_text(page, recording_report(analysis))

@@ -87,7 +87,7 @@ class Session:
     def result(self, model_name: str) -> tuple[Analysis, Model]:
         """Return the personal model, and the analysis that it gives with the labels on top."""
         self._learn(self.saved, exact=True)
-        probabilities, labelled = softmax(self.logits, axis=1), self.given != UNLABELLED
+        probabilities = softmax(self.logits / self.start.architecture.temperature, axis=1)
         analysis = Analysis(
             name=self.recording.name,
             fs=self.recording.fs,
@@ -97,9 +97,9 @@ class Session:
             probabilities=probabilities,
             unreadable=self.found.unreadable,
             model_name=model_name,
-            reviewed=labelled,
+            reviewed=self.given != UNLABELLED,
         )
-        count = int(labelled.sum())
+        count = int((self.given != UNLABELLED).sum())
         return analysis, self._correction.added_to(self.start, count) if count else self.start
 
     def _go_to(self, steps: list[Step], new: Step | None = None) -> None:
@@ -130,7 +130,7 @@ class Session:
         vars(self).pop("question", None)
 
     def _classes(self, ruled_q: Floats) -> Integers:
-        """Return the labels, and elsewhere what `analyze` says. Labels can overrule its Q rule."""
+        """Return the labels, and elsewhere the corrected model's calls. Labels overrule the Q rule."""
         classes = self.logits.argmax(axis=1)
         ruled = is_near(self.times, ruled_q) & (classes != N)
         verdicts = self.given[ruled & (self.given != UNLABELLED)]

@@ -111,7 +111,11 @@ class Views:
             "time": time,
             "class": CLASSES[session.classes[index]] if is_beat else None,
             "labelled": not is_beat or bool(session.given[index] != UNLABELLED),
-            "probabilities": softmax(session.logits[index]).tolist() if is_beat else [],
+            "probabilities": softmax(
+                session.logits[index] / session.start.architecture.temperature
+            ).tolist()
+            if is_beat
+            else [],
             "group": int(self._numbers()[index]) if is_beat else None,
             "intervals": [float(gap[0]) if len(gap) else None for gap in gaps],
             "usualInterval": float(np.median(between)) if len(between) else None,

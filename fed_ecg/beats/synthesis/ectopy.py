@@ -1,4 +1,4 @@
-"""Turning a patient's normal beats into synthetic S, V and F beats and atrial fibrillation."""
+"""Turning a patient's normal beats into synthetic S, V and F beats, and rhythms that are N."""
 
 import numpy as np
 
@@ -16,6 +16,7 @@ def add_arrhythmias(strip: Strip, rng: np.random.Generator) -> None:
         return
     editor = _Editor(strip, rng)
     for chance, edit in (
+        (0.25, editor.sinus_tachycardia),
         (0.25, lambda: editor.atrial_run(rng.uniform(20, 300))),
         (0.3, editor.ventricular_runs),
         (0.25, editor.fibrillation),
@@ -38,6 +39,19 @@ class _Editor:
         self.free[:2] = self.free[-2:] = False
         changes = np.abs(np.diff(np.log(self.intervals + 1), prepend=0))
         self.steady = sorted_around(changes, 7)[:, 7] < 0.08
+
+    def sinus_tachycardia(self) -> None:
+        """The pace of effort or fever: it comes and goes by degrees, and the beats stay N."""
+        rng = self.rng
+        rise, fall = np.sort(rng.uniform(-0.7, 1.7, 2)) * self.count
+        ramps = np.cumsum([rise, rng.uniform(15, 200), fall - rise, rng.uniform(30, 200)])
+        effort = np.interp(np.arange(self.count), ramps - ramps[1] + rise, [0, 1, 1, 0])
+        effort = np.maximum(effort, rng.random() < 0.4)  # or it lasts throughout
+        usual = sorted_around(self.intervals, 8)[:, 8].clip(1)
+        pace = usual * np.minimum(1, rng.uniform(62, 110) / usual) ** effort
+        evened = np.where(self.free & self.steady, 1 - 0.7 * effort, 1)  # a fast heart is steadier
+        faster = pace * (self.intervals / usual) ** evened
+        self.intervals[:] = np.maximum(faster, np.minimum(self.intervals, 0.8 * SHORTEST))
 
     def fibrillation(self) -> None:
         """Irregular intervals, and f waves in place of P waves. These beats are N."""

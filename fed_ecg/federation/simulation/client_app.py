@@ -36,6 +36,17 @@ def size(message: Message, context: Context) -> Message:
     return Message(RecordDict({"size": nodes}), reply_to=message)
 
 
+@app.query("prepare")
+def prepare(message: Message, context: Context) -> Message:
+    """Make the features ahead of time. They wait in the cache."""
+    config = Config.model_validate_json(str(message.content["settings"]["config"]))
+    if not config.patients.questions:
+        _ = _patient(
+            context.run_id, str(message.content["assignment"]["record"]), config, None
+        ).features
+    return Message(RecordDict(), reply_to=message)
+
+
 @app.query("enrol")
 def enrol(message: Message, context: Context) -> Message:
     """Step b: keep S⁰, and the name of this node's record."""

@@ -6,11 +6,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from fed_ecg.cache import cache_folder, digest
 from fed_ecg.config import Config, Synthetic, load_config
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings import synthetic
-from fed_ecg.recordings.annotated import read_annotated
+from fed_ecg.recordings.annotated import AnnotatedRecord, read_annotated
 from fed_ecg.recordings.databases import DS1, DS2, folder_records, mitdb_records
 from fed_ecg.recordings.recording import Recording
 
@@ -58,6 +60,9 @@ class Plan:
         for path in self.patients:
             record = read_annotated(path, self.config.patients.lead)
             record.test_span(self.config.patients)
+            _check_signal(record)
+            if path.name.lower() in ("public", "shared"):
+                raise FedEcgError(f"record {path} would share its model's file name; rename it")
             if twin := public.get(_opening(record.recording)):
                 raise FedEcgError(
                     f"patient {path} is the public record {twin.name}, whose labels pretraining sees;"
@@ -110,6 +115,15 @@ def _synthetic_records(cohort: Synthetic) -> tuple[list[Path], list[Path]]:
         if not record.with_suffix(".hea").exists():
             synthetic.write_synthetic_patient(record, seed, cohort.minutes * 60)
     return records[: cohort.public_records], records[cohort.public_records :]
+
+
+def _check_signal(record: AnnotatedRecord) -> None:
+    recording = record.recording
+    middles = np.quantile(record.beats.times, [0.1, 0.5, 0.9]) * recording.fs
+    starts = np.clip(middles.astype(int), 0, recording.length - 1)
+    samples = np.vstack([recording.read(at, min(at + 2000, recording.length)) for at in starts])
+    if not (np.abs(np.diff(samples, axis=0)) > 0).any():
+        raise FedEcgError(f"record {recording.name} is flat or empty at its beats; leave it out")
 
 
 def _opening(recording: Recording) -> str:

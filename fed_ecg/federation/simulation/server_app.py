@@ -2,6 +2,10 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, cast
 
 from flwr.app import ConfigRecord, Context, Message, RecordDict
@@ -20,6 +24,7 @@ from fed_ecg.scoring.metrics import cohort_figures
 
 METRICS_VERSION = 1
 NODE_DEADLINE_SECONDS = 300
+PREPARED_EARLY = 48  # clients; about as many as pretraining leaves time for
 
 app = ServerApp()
 
@@ -30,16 +35,20 @@ def main(grid: Grid, context: Context) -> None:
     started = time.monotonic()
     plan = make_plan(Choices.from_run_config(context.run_config))
     plan.check_records()
+    _check_writable(plan.out)
     trim_cache()
-    strategy = PersonalisedStrategy(plan.config, plan.public)
-    strategy.start(grid, _members(grid, plan))
+    with ThreadPoolExecutor(1) as background:  # the clients read their records during pretraining
+        members = background.submit(_members, grid, plan)
+        strategy = PersonalisedStrategy(plan.config, plan.public)
+    _claim(plan.out)
+    strategy.start(grid, members.result())
     metrics = _metrics(strategy, plan) | {"seconds": round(time.monotonic() - started, 1)}
     _write_results(strategy, plan, metrics)
     log.info(f"\n{run_table(metrics)}\nThe results are in {plan.out}; open report.html")
 
 
 def _members(grid: Grid, plan: Plan) -> dict[int, Member]:
-    """Wait for the nodes, and give each a patient."""
+    """Wait for the nodes, give each a patient, and let the first make their features."""
     question = Message(RecordDict(), _nodes(grid, 1)[0], "query.size")
     answers = list(grid.send_and_receive([question], timeout=NODE_DEADLINE_SECONDS))
     if not answers or answers[0].has_error():
@@ -52,14 +61,36 @@ def _members(grid: Grid, plan: Plan) -> dict[int, Member]:
             f" {len(plan.patients)} patients. For all of them, run:\n  flwr run . --stream"
             f' --federation-config "{federation_of(len(plan.patients))}"'
         )
-    try:
-        (plan.out / "annotations").mkdir(parents=True)  # claims the folder
-    except FileExistsError:
-        raise FedEcgError(f"another run is using {plan.out}; choose another --out") from None
-    return {
+    members = {
         node: Member(record.name, ConfigRecord({"record": str(record), "out": str(plan.out)}))
         for node, record in zip(nodes, plan.patients, strict=False)
     }
+    settings = ConfigRecord({"config": plan.config.model_dump_json()})
+    requests = [
+        Message(
+            RecordDict({"settings": settings, "assignment": each.assignment}), node, "query.prepare"
+        )
+        for node, each in islice(members.items(), PREPARED_EARLY)
+    ]
+    grid.send_and_receive(requests, timeout=NODE_DEADLINE_SECONDS)  # a failure will recur, by name
+    return members
+
+
+def _check_writable(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=out).close()
+    except OSError as error:
+        raise FedEcgError(
+            f"cannot write to {out}: {error.strerror}; choose another --out"
+        ) from None
+
+
+def _claim(out: Path) -> None:
+    try:
+        (out / "annotations").mkdir(parents=True)
+    except FileExistsError:
+        raise FedEcgError(f"another run is using {out}; choose another --out") from None
 
 
 def _nodes(grid: Grid, count: int) -> list[int]:
