@@ -14,11 +14,13 @@ from fed_ecg.config import load_config
 from fed_ecg.reports.tables import table
 
 NO_REMIXES = {"remixes": 0}
+PLAIN_MEAN = {"server_rate": 1.0, "server_momentum": 0.0}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "`default`": {},
     "no rounds (`local`)": {"rounds": {"limit": 0}},
     "no personal training": {"personal": {"when": "never"}},
-    "plain mean on the server": {"rounds": {"server_rate": 1.0, "server_momentum": 0.0}},
+    "plain mean on the server": {"rounds": PLAIN_MEAN},
+    "plain mean and no personal training": {"rounds": PLAIN_MEAN, "personal": {"when": "never"}},
     "no self-labelling": {"personal": {"self_labelling": False}},
     "no vote of like beats": {"architecture": {"like_beats": 0}},
     "no remixes, so no self-labelling": dict.fromkeys(

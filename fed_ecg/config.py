@@ -175,6 +175,8 @@ def _read(source: str, folder: Path, children: tuple[Path, ...]) -> dict[str, An
         raise FedEcgError(f"config {path} is not valid UTF-8 TOML: {error}") from None
     if isinstance(section := settings.get("pretraining"), dict) and "model" in section:
         section["model"] = str(path.parent / Path(str(section["model"])).expanduser())
+    if not path.stat().st_size:
+        raise FedEcgError(f"config {path} is empty; write its settings, or leave out --config")
     complete = settings.keys() >= {"architecture", "pretraining", "personal", "rounds"}
     parent = settings.pop("extends", None if complete else "default")
     if parent is None:
