@@ -37,4 +37,4 @@ def analyze(
 def model_signal(model: Model, recording: Recording, cleaned: Floats) -> Floats:
     """Return the cleaned signal at the rate that the model's features take."""
     rate = model.features.rate
-    return cleaned if rate == RATE else clean_recording(recording, rate)
+    return cleaned if rate == RATE else clean_recording(recording, rate, model.features.leads)

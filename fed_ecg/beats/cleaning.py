@@ -24,13 +24,15 @@ def clean(signal: Floats, fs: float, rate: int = RATE) -> Floats:
     return np.stack(leads, axis=1, dtype=np.float32)
 
 
-def clean_recording(recording: Recording, rate: int = RATE) -> Floats:
+def clean_recording(recording: Recording, rate: int = RATE, leads: int = 2) -> Floats:
     """Clean a recording of any length, a block at a time. Row `i` lies at `i / rate` seconds."""
-    cleaned = np.zeros((round(recording.seconds * rate), len(recording.leads)), np.float32)
+    cleaned = np.zeros((round(recording.seconds * rate), len(recording.leads[:leads])), np.float32)
     for second in range(0, int(np.ceil(recording.seconds)), BLOCK_SECONDS):
         start = max(0, round((second - MARGIN_SECONDS) * recording.fs))
         stop = round((second + BLOCK_SECONDS + MARGIN_SECONDS) * recording.fs)
-        block = clean(recording.read(start, min(stop, recording.length)), recording.fs, rate)
+        block = clean(
+            recording.read(start, min(stop, recording.length))[:, :leads], recording.fs, rate
+        )
         target = cleaned[second * rate : (second + BLOCK_SECONDS) * rate]
         block = block[second * rate - round(start / recording.fs * rate) :][: len(target)]
         target[: len(block)] = block

@@ -1,5 +1,6 @@
 """The `fed-ecg` command. Each subcommand imports what it needs only when it runs."""
 
+import gc
 import signal
 import sys
 
@@ -25,8 +26,11 @@ def main() -> None:
     for request in signal.Signals:  # unwind as for Ctrl-C, so that children end
         if request.name in ("SIGTERM", "SIGHUP") and signal.getsignal(request) != signal.SIG_IGN:
             signal.signal(request, lambda number, _: sys.exit(128 + number))
+    gc.set_threshold(100_000)  # else importing torch and NeuroKit spends a second on collecting
     show_progress()
     try:
         app()
     except (FedEcgError, OSError) as error:
         sys.exit(f"error: {error}")
+    finally:
+        gc.freeze()  # and as long again on the way out

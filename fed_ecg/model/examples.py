@@ -46,7 +46,8 @@ class Patient:
 
     @cached_property
     def cleaned(self) -> Floats:
-        return clean_recording(self.recording, FEATURE_SETS[self.feature_set].rate)
+        features = FEATURE_SETS[self.feature_set]
+        return clean_recording(self.recording, features.rate, features.leads)
 
     @cached_property
     def features(self) -> Floats:

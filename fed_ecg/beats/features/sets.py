@@ -18,6 +18,7 @@ STRETCH_BEATS = 4000  # a patient's ordinary beat and rate are estimated anew ov
 @dataclass(frozen=True)
 class FeatureSet:
     rate: int  # of the cleaned signal that it takes
+    leads: int  # at most; the rest need no cleaning
     size: int
     describe: Callable[[Floats, Integers], Floats]
     likeness: Callable[[Floats], Floats]  # from features to points that lie close for like beats
@@ -62,6 +63,6 @@ def _waves_and_timing(features: Floats) -> Floats:
 
 
 FEATURE_SETS = {
-    "window": FeatureSet(360, 304, _window, lambda features: features),
-    "relative": FeatureSet(RATE, 2 * LEAD_SIZE + RHYTHM_SIZE, _relative, _waves_and_timing),
+    "window": FeatureSet(360, 1, 304, _window, lambda features: features),
+    "relative": FeatureSet(RATE, 2, 2 * LEAD_SIZE + RHYTHM_SIZE, _relative, _waves_and_timing),
 }
