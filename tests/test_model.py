@@ -9,6 +9,7 @@ import safetensors.numpy
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_limits
 
 import fed_ecg
 from fed_ecg.beats.cleaning import RATE, clean
@@ -57,6 +58,17 @@ def test_calls_survive_the_jitter_of_a_detector(seed):
     )
     calls = [predict(model, model.features.extract(CLEANED, BEATS.times + j)) for j in (0, jitter)]
     assert np.mean(calls[0].argmax(axis=1) == calls[1].argmax(axis=1)) > 0.98
+
+
+def test_features_do_not_depend_on_the_number_of_threads():
+    signal, beats = synthetic_patient(2, 1800)
+
+    def made_with(threads):
+        with threadpool_limits(threads):
+            patient = Patient(array_recording(signal, FS), beats, "relative")
+            return np.vstack([patient.features, patient.practice(2, seed=0).features])
+
+    assert np.array_equal(made_with(1), made_with(2))
 
 
 def test_an_unedited_strip_gives_its_beats_back():

@@ -11,6 +11,7 @@ from fed_ecg.beats.cleaning import clean_recording
 from fed_ecg.beats.features.sets import FEATURE_SETS
 from fed_ecg.beats.synthesis.remix import remix
 from fed_ecg.cache import Arrays, cached, digest
+from fed_ecg.parallel import one_blas_thread
 from fed_ecg.recordings.recording import Beats, Floats, Integers, Recording, S
 
 UNLABELLED = -1
@@ -99,6 +100,7 @@ class Patient:
         return Examples(FEATURE_SETS[self.feature_set].extract(signal, beats.times), beats.classes)
 
     def _kept(self, compute: Callable[[], Arrays], *inputs: object) -> Arrays:
+        compute = one_blas_thread()(compute)
         return cached(compute, self.fingerprint, *inputs) if self.use_cache else compute()
 
     @cached_property
