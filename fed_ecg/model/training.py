@@ -30,7 +30,7 @@ def focal_loss(logits: Tensor, classes: Tensor, gamma: float) -> Tensor:
 
 
 def initial_weights(architecture: Architecture, seed: int) -> Weights:
-    with torch.random.fork_rng():
+    with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         return _weights(_blank_network(architecture))
 

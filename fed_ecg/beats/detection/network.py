@@ -123,7 +123,7 @@ def save_detector(detector: Detector, path: Path) -> None:
 @cache
 def load_detector(path: Path = WEIGHTS) -> Detector:
     """Read a detector, by default the one in the package."""
-    with safe_open(path, "pt") as file, torch.random.fork_rng():
+    with safe_open(path, "pt") as file, torch.random.fork_rng(devices=[]):
         if file.metadata() != FORMAT:
             raise FedEcgError(f"{path} is no beat detector of this version; reinstall fed-ecg")
         detector = Detector()
