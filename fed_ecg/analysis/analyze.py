@@ -7,6 +7,7 @@ from fed_ecg.beats.cleaning import RATE, clean_recording
 from fed_ecg.beats.detection.finder import find_beats
 from fed_ecg.model.model import Model
 from fed_ecg.recordings.recording import Beats, Floats, Recording
+from fed_ecg.recordings.saved_labels import signal_digests
 
 
 def analyze(
@@ -31,6 +32,7 @@ def analyze(
         probabilities=probabilities,
         unreadable=found.unreadable,
         model_name=model_name(model),
+        origin=signal_digests(recording),
     )
 
 

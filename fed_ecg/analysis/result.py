@@ -23,6 +23,7 @@ class Analysis:
     unreadable: list[Stretch]  # ascending and disjoint
     model_name: str
     reviewed: NDArray[np.bool_] | None = None  # for each beat, whether a person gave its class
+    origin: tuple[str, ...] = ()  # `signal_digests`, by which outputs know their recording
 
     @property
     def seconds(self) -> float:

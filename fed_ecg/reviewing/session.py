@@ -98,6 +98,7 @@ class Session:
             unreadable=self.found.unreadable,
             model_name=model_name,
             reviewed=self.given != UNLABELLED,
+            origin=signal_digests(self.recording),
         )
         count = int((self.given != UNLABELLED).sum())
         return analysis, self._correction.added_to(self.start, count) if count else self.start
