@@ -145,10 +145,13 @@ class Config(Settings):
     def _remixes_fit_features(self) -> Self:
         remixes = self.pretraining.remixes or self.personal.remixes or self.rounds.remixes
         if remixes and self.architecture.features != "relative":
-            raise ValueError('remixes need the "relative" features')
+            raise ValueError(
+                'remixes need the "relative" features; set them to 0, or add extends = "patent"'
+            )
         return self
 
     def to_toml(self) -> str:
+        """Spell out every setting. TOML has no None, so `default` must set none that can be."""
         return tomli_w.dumps(self.model_dump(exclude_none=True))
 
 
@@ -177,10 +180,9 @@ def _read(source: str, folder: Path, children: tuple[Path, ...]) -> dict[str, An
         section["model"] = str(path.parent / Path(str(section["model"])).expanduser())
     if not path.stat().st_size:
         raise FedEcgError(f"config {path} is empty; write its settings, or leave out --config")
-    complete = settings.keys() >= {"architecture", "pretraining", "personal", "rounds"}
-    parent = settings.pop("extends", None if complete else "default")
-    if parent is None:
+    if path == built_in["default"].resolve():
         return settings
+    parent = settings.pop("extends", "default")
     return _merge(_read(str(parent), path.parent, (*children, path)), settings)
 
 

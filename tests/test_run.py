@@ -7,11 +7,12 @@ import sys
 
 import numpy as np
 import pytest
+import tomli_w
 import wfdb
 from cohorts import contents, small_config, write_patients
 
 import fed_ecg
-from fed_ecg.config import BUILT_IN, load_config
+from fed_ecg.config import BUILT_IN, Settings, load_config
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.annotations import beats_of, read_annotations
@@ -193,6 +194,24 @@ def test_every_built_in_config_survives_being_written(tmp_path):
     for path in BUILT_IN.glob("*.toml"):
         (tmp_path / "copy.toml").write_text(load_config(path.stem).to_toml())
         assert load_config(tmp_path / "copy.toml") == load_config(path.stem)
+
+
+def test_a_config_with_every_main_section_still_inherits(tmp_path):
+    changes = {
+        "architecture": {"features": "relative", "network": "leadwise"},
+        "pretraining": {"steps": 100},
+        "personal": {"steps": 10},
+        "rounds": {"limit": 2},
+    }
+    (tmp_path / "default.toml").write_text(tomli_w.dumps(changes))
+    assert load_config(tmp_path / "default.toml") == load_config("default", **changes)
+
+
+def test_default_sets_nothing_that_a_written_config_could_not_unset():
+    default = load_config("default")
+    for settings in (default, *(part for _, part in default if isinstance(part, Settings))):
+        optional = (name for name, f in type(settings).model_fields.items() if f.default is None)
+        assert all(getattr(settings, name) is None for name in optional)
 
 
 def test_baselines_have_the_features_network_and_pretraining_of_default():
