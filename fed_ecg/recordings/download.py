@@ -7,13 +7,24 @@ from http import HTTPStatus
 from pathlib import Path
 
 import requests
+from requests.adapters import HTTPAdapter, Retry
 
 from fed_ecg.cache import cache_folder
 from fed_ecg.errors import FedEcgError
 from fed_ecg.progress import log
+from fed_ecg.proxies import direct_if_local
 
 PHYSIONET = "https://physionet.org/files"
 TIMEOUT_SECONDS = 20
+# A busy server gets 30 seconds in all, or as long as it asks for. No network at all fails at once.
+RETRY = Retry(
+    total=5,
+    connect=1,
+    read=2,
+    status_forcelist=(429, 500, 502, 503, 504),
+    backoff_factor=1,
+    raise_on_status=False,
+)
 
 
 def download(database: str, records: Sequence[str]) -> Path:
@@ -26,7 +37,9 @@ def download(database: str, records: Sequence[str]) -> Path:
     url = f"{os.environ.get('FED_ECG_MIRROR', PHYSIONET).rstrip('/')}/{database}/1.0.0"
     folder.mkdir(exist_ok=True)
     try:
-        with requests.Session() as session:
+        with direct_if_local(url), requests.Session() as session:
+            for scheme in ("http://", "https://"):
+                session.mount(scheme, HTTPAdapter(max_retries=RETRY))
             listing = session.get(f"{url}/SHA256SUMS.txt", timeout=TIMEOUT_SECONDS)
             listing.raise_for_status()
             words = listing.text.split()
@@ -36,8 +49,10 @@ def download(database: str, records: Sequence[str]) -> Path:
                     log.info(f"Downloading {database}/{name} (file {number} of {len(missing)})")
                 _fetch(session, f"{url}/{name}", folder / name, checksums.get(name))
     except requests.RequestException as error:
+        reply = error.response
+        cause = type(error).__name__ if reply is None else f"{reply.status_code} {reply.reason}"
         raise FedEcgError(
-            f"could not download {url} ({type(error).__name__}). Run again to resume, name a copy"
+            f"could not download {url} ({cause}). Run again to resume, name a copy"
             " of the database with --data, or try `fed-ecg run --config demo`, which works offline"
         ) from error
     return folder
