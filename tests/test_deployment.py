@@ -1,14 +1,20 @@
 """The deployment's two apps, joined in this process. test_deployment_processes.py has the rest."""
 
 import copy
+import hashlib
 import json
+import re
 import stat
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import dp_accounting
 import numpy as np
 import pytest
+import scipy.stats
 import tomli_w
+from Crypto.Cipher import ChaCha20
 from flwr.app import ConfigRecord, Context, Message, RecordDict
 from flwr.common import bytes_to_ndarray
 from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS, Key, Stage
@@ -20,8 +26,8 @@ from fed_ecg.config import load_config
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.aggregation import flatten, weighted_mean
 from fed_ecg.federation.client import Client
-from fed_ecg.federation.deployment import client_app, secure_sum, server_app, transport
-from fed_ecg.federation.deployment.checkpoints import load_checkpoint
+from fed_ecg.federation.deployment import client_app, masks, secure_sum, server_app, transport
+from fed_ecg.federation.deployment.checkpoints import load_checkpoint, save_checkpoint
 from fed_ecg.federation.deployment.contribution import contribution, read_sum, value_limit
 from fed_ecg.federation.deployment.server_app import Patience, SecureStrategy, starting_model
 from fed_ecg.federation.deployment.site import Bundle, Site, set_up
@@ -29,26 +35,23 @@ from fed_ecg.federation.deployment.status import describe
 from fed_ecg.federation.deployment.terminal import Terminal
 from fed_ecg.federation.privacy import noise_share, with_noise
 from fed_ecg.federation.records import SERVER_NODE, act_as
+from fed_ecg.recordings.labels import read_labels
+from fed_ecg.recordings.recording import CLASSES, N, V
 from fed_ecg.recordings.synthetic import write_synthetic_patient
 
 TINY = {
     "patients": {"train_minutes": 1},
     "synthetic": {"public_records": 2, "patients": 3, "minutes": 2},
-    "architecture": {"features": "window", "network": "dense"},
-    "pretraining": {"steps": 40},
-    "rounds": {
-        "limit": 3,
-        "threshold": 1e-9,
-        "steps": 4,
-    },
-    "personal": {"steps": 4, "learning_rate": 0.001},
+    "pretraining": {"epochs": 0, "steps": 40, "gamma": 0},
+    "rounds": {"limit": 3, "threshold": 1e-9, "epochs": 0, "steps": 4, "gamma": 0, "decay": 1},
+    "personal": {"when": "after_rounds", "epochs": 0, "steps": 4, "gamma": 0},
 }
 NAMES = ["p0", "p1", "p2", "p3"]
 
 
 def write_config(path, **changes):
     sections = {name: TINY.get(name, {}) | changes.get(name, {}) for name in TINY | changes}
-    path.write_text(tomli_w.dumps(sections))
+    path.write_text(tomli_w.dumps({"extends": "patent", **sections}))
     return path
 
 
@@ -79,9 +82,9 @@ class Network:
 
     def __init__(self, site, records):
         act_as(SERVER_NODE, 1)
-        self.site, self.records, self.nodes = site, records, {}
+        self.site, self.records, self.nodes, self.options = site, records, {}, {}
         self.fault = lambda name, message: False
-        self.waiting, self.replies, self.visits = {}, [], 0
+        self.apps, self.waiting, self.replies, self.visits = {}, {}, [], 0
 
     def connect(self, *names):
         for name in names:
@@ -89,6 +92,7 @@ class Network:
             self.visits += 1
             key = next(key for key, member in self.site.roster().items() if member == name)
             own = {"bundle": str(self.bundle(name).path), "recording": str(self.records / name)}
+            own |= self.options.get(name, {})
             self.nodes[name] = SimpleNamespace(
                 node_id=10 + int(name[1:]),
                 public_key=key,
@@ -117,7 +121,8 @@ class Network:
             key = vars(message.metadata)["_message_id"] = message.object_id
             name = f"p{message.metadata.dst_node_id - 10}"
             if name in self.nodes and not self.fault(name, message):
-                self.waiting[key] = client_app.app(message, self.nodes[name].context)
+                app = self.apps.get(name, client_app.app)
+                self.waiting[key] = app(message, self.nodes[name].context)
                 self.replies.append(self.waiting[key])
             yield key
 
@@ -184,7 +189,7 @@ def test_the_server_gets_masked_vectors_and_constants(federation):
         others = {k: dict(v) for k, v in reply.content.items() if k != RECORD_KEY_CONFIGS}
         clear.add(json.dumps(others))
         masked += reply.content.get(RECORD_KEY_CONFIGS, {}).get(Key.MASKED_PARAMETERS, [])[1:]
-    assert len(clear) == 2  # nothing, or the same FitRes from everyone
+    assert len(clear) == 2  # the terms, alone or with the same FitRes from everyone
     assert len(masked) == 9
     for vector in map(bytes_to_ndarray, masked):  # unmasked numbers would all fall in the first bin
         counts = np.histogram(vector, bins=16, range=(0, 2**32))[0]
@@ -291,6 +296,148 @@ def test_patients_join_late_and_after_the_end(federation):
     assert np.array_equal(flatten(found.weights), flatten(expected.finish().weights))
 
 
+GUESSING = {
+    "architecture": {"features": "relative", "network": "leadwise"},
+    "pretraining": {"remixes": 1},
+    "personal": {"remixes": 1, "self_labelling": True},
+    "rounds": {"remixes": 1},
+}
+
+
+def write_wrong_labels(path, record):
+    """Write the record's labels with N and V swapped."""
+    beats = read_labels("atr", record, 250)
+    wrong = [CLASSES[{N: V, V: N}.get(each, each)] for each in beats.classes]
+    path.write_text("\n".join(["time_s,class", *map("{},{}".format, beats.times, wrong)]))
+    return path
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["digest", "no digest"])
+@pytest.mark.parametrize(
+    "changes", [GUESSING, {"personal": {"when": "before_rounds"}}], ids=["guesses", "head"]
+)
+def test_corrected_labels_leave_nothing_of_the_wrong_ones(
+    federation, records, tmp_path, changes, recorded
+):
+    network = federation(**changes)
+    public = starting_model(network.site, None, None)
+    base = flatten(public.part("base"))
+
+    def start(name, labels):
+        terminal = Terminal(network.bundle(name).path, records / "p0", labels)
+        terminal.prepare()
+        terminal.enrol(terminal.config.model_dump_json(), public.weights, public.trained_on)
+        return terminal
+
+    right = start("p0", "atr")
+    right.contribute(1, base)
+    wrong = start("p1", write_wrong_labels(tmp_path / "wrong.csv", records / "p0"))
+    sent = wrong.contribute(1, base)
+    if not recorded:
+        arrays, facts = load_checkpoint(wrong.bundle.checkpoint)
+        del facts["labels"]
+        save_checkpoint(wrong.bundle.checkpoint, arrays, **facts)
+
+    corrected = start("p1", "atr")
+    assert np.array_equal(corrected.contribute(1, base), sent)
+    assert np.array_equal(*(each.contribute(2, 1.01 * base) for each in (corrected, right)))
+    for terminal in (corrected, right):
+        terminal.finish(1.02 * base)
+    assert corrected.bundle.model.read_bytes() == right.bundle.model.read_bytes()
+
+
+@pytest.mark.parametrize("changes", [GUESSING, {"rounds": {"limit": 0}}])
+def test_a_finished_client_learns_corrected_labels_without_the_server(
+    federation, records, tmp_path, changes
+):
+    network = federation(**changes)
+    wrong = write_wrong_labels(tmp_path / "wrong.csv", records / "p0")
+    network.options["p1"] = {"recording": str(records / "p0"), "labels": str(wrong)}
+    network.connect("p1")
+    network.serve()
+    right, corrected = (network.bundle(name) for name in ("p0", "p1"))
+    assert corrected.model.read_bytes() != right.model.read_bytes()
+    Terminal(corrected.path, records / "p0").prepare()
+    assert corrected.model.read_bytes() == right.model.read_bytes()
+
+
+def test_a_client_that_starts_again_in_one_process_reads_its_labels_again(
+    federation, records, tmp_path
+):
+    network, labels = federation(), write_wrong_labels(tmp_path / "labels.csv", records / "p0")
+    network.options["p0"] = {"labels": str(labels)}
+    counts = []
+    for _ in range(2):
+        network.connect("p0")
+        classes = client_app.terminal_of(network.nodes["p0"].context).patient.beats.classes
+        counts.append(np.sum(classes == V))
+        labels.write_text(labels.read_text().replace(",V", ",N"))
+    assert counts[0] > counts[1] == 0
+
+
+def test_a_mask_is_the_chacha20_stream_of_the_whole_secret():
+    secret = bytes(range(44))
+    stream = ChaCha20.new(key=hashlib.sha256(secret).digest(), nonce=bytes(8)).encrypt(bytes(400))
+    found = masks.expand(secret, 2**32, [(), (9, 11)])
+    assert [each.shape for each in found] == [(), (9, 11)]
+    assert np.array_equal(np.r_[found[0], found[1].ravel()], np.frombuffer(stream, "<u4"))
+
+
+@pytest.mark.parametrize("app", ["client_app", "server_app"])
+def test_either_app_alone_leaves_flower_no_mask_from_a_folded_secret(app):
+    """Flower's stock programs load one app and nothing else of ours."""
+    script = f"""if True:
+        import importlib, pathlib, flwr, fed_ecg.federation.deployment.{app}
+        root = pathlib.Path(flwr.__file__).parent
+        users = [p for p in root.rglob("*.py") if b"pseudo_rand_gen" in p.read_bytes()]
+        assert len(users) >= 3
+        for path in users:
+            name = ".".join(path.relative_to(root.parent).with_suffix("").parts)
+            expand = importlib.import_module(name).pseudo_rand_gen
+            one, other = (expand(s, 2**32, [(8,)])[0] for s in (b"abcdefgh", b"efghabcd"))
+            assert (one != other).all(), name
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("terms", [{}, {"terms": ConfigRecord({"masks": "another"})}])
+@pytest.mark.parametrize("kind", ["query.enrol", "train", "evaluate"])
+def test_a_client_refuses_a_server_with_other_masks(federation, kind, terms):
+    context = federation().nodes["p0"].context
+    content = RecordDict({RECORD_KEY_CONFIGS: ConfigRecord(SETUP), **terms})
+    assert client_app.app(Message(content, 10, kind), context).has_error()
+    assert "does not make its masks with ChaCha20" in context.state["failure"]["cause"]
+
+
+def checks_no_terms(message, context):
+    """Answer as a client with Flower's own masks does."""
+    reply = client_app.app(masks.with_terms(message), context)
+    if reply.has_content():
+        del reply.content["terms"]
+    return reply
+
+
+def test_a_server_turns_away_a_client_with_other_masks_and_both_say_why(federation):
+    network, cause = federation(), "does not make its masks with ChaCha20.*upgrade it"
+    network.apps["p1"] = checks_no_terms
+    with pytest.raises(FedEcgError, match=f"p1 runs a fed-ecg that {cause}"):
+        network.serve()
+    assert re.search(cause, network.nodes["p1"].context.state["failure"]["cause"])
+
+
+def test_a_vector_under_other_masks_never_enters_a_sum(federation, simulate):
+    network = federation(4, rounds={"limit": 1})
+
+    def swap_the_program(name, message):  # a stock SuperNode loads it anew for each message
+        swapped = at(message, 1, Stage.COLLECT_MASKED_VECTORS)
+        network.apps = {"p3": checks_no_terms} if swapped else {}
+
+    network.fault = swap_the_program
+    assert network.serve().history[0]["clients"] == 3
+    expected = weights_of(simulate(rounds={"limit": 1})[1] / "shared.safetensors")
+    assert np.abs(weights_of(network.site.shared) - expected).max() < 1e-6
+
+
 SETUP = {Key.STAGE: Stage.SETUP, Key.SHARE_NUMBER: 3, Key.THRESHOLD: 3, Key.MOD_RANGE: 2**32}
 UNMASK = {Key.STAGE: Stage.UNMASK, Key.ACTIVE_NODE_ID_LIST: [10, 11, 12]}
 
@@ -311,7 +458,8 @@ UNMASK = {Key.STAGE: Stage.UNMASK, Key.ACTIVE_NODE_ID_LIST: [10, 11, 12]}
 def test_a_client_refuses_what_would_expose_it(federation, kind, terms, cause):
     context = federation().nodes["p0"].context
     content = RecordDict({RECORD_KEY_CONFIGS: ConfigRecord(terms)} if terms else {})
-    assert client_app.app(Message(content, 10, kind), context).error.reason == client_app.FAILED
+    reply = client_app.app(masks.with_terms(Message(content, 10, kind)), context)
+    assert reply.error.reason == client_app.FAILED
     assert cause in context.state["failure"]["cause"]
 
 
@@ -366,17 +514,26 @@ def test_a_huge_update_is_clipped_before_masking():
 
 
 @pytest.mark.parametrize(("epsilon", "clients"), [(1.0, 3), (8.0, 22)])
-def test_the_smallest_sum_has_the_noise_that_epsilon_needs(epsilon, clients):
+def test_a_member_of_the_smallest_sum_faces_the_noise_that_epsilon_needs(epsilon, clients):
     config = load_config("patent", privacy={"epsilon": epsilon, "min_clients": clients})
     zero = {"a": np.zeros(200_000, "f4")}
     uploads = [with_noise(zero, zero, config, [seed])["a"] for seed in range(clients)]
     assert np.abs(uploads).max() < value_limit(config)
-    round_ = dp_accounting.GaussianDpEvent(float(sum(uploads).std()) / config.privacy.clip)
+    unknown = sum(uploads) - uploads[0]  # it subtracts its own
+    round_ = dp_accounting.GaussianDpEvent(float(unknown.std()) / config.privacy.clip)
     accountant = dp_accounting.pld.PLDAccountant().compose(round_, config.rounds.limit)
     assert accountant.get_epsilon(config.privacy.delta) == pytest.approx(epsilon, rel=0.01)
 
     far = with_noise({"a": zero["a"] + 9}, zero, config, [0])["a"]
     assert np.linalg.norm(far - uploads[0]) == pytest.approx(config.privacy.clip, rel=1e-3)
+
+
+def test_a_deployed_clients_noise_is_gaussian_and_not_numpys(monkeypatch):
+    monkeypatch.delattr(np.random, "default_rng")
+    config, zero = load_config("patent", privacy={"epsilon": 8.0}), {"a": np.zeros(20_000, "f4")}
+    first, second = (with_noise(zero, zero, config, None)["a"] for _ in range(2))
+    assert scipy.stats.kstest(first / noise_share(config), "norm").pvalue > 1e-9
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.05
 
 
 def test_private_rounds_send_only_the_noised_update_and_never_fresh_noise_twice(federation):

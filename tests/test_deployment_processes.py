@@ -5,33 +5,43 @@ import json
 import os
 import shutil
 import signal
+import socket
 import ssl
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from subprocess import STDOUT
 
 import httpx
 import numpy as np
 import psutil
 import pytest
+from flwr.app import Message, RecordDict
 from flwr.proto import control_pb2, fleet_pb2
 from flwr.supercore.control import ControlHttpClient
+from flwr.supercore.inflatable.inflatable_utils import push_objects
 from test_deployment import NAMES, assert_same_model, weights_of, write_config, write_patients
 
 import fed_ecg
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.aggregation import flatten
+from fed_ecg.federation.deployment import node
 from fed_ecg.federation.deployment.checkpoints import load_checkpoint
 from fed_ecg.federation.deployment.gateway import find_nginx
+from fed_ecg.federation.deployment.masks import with_terms
+from fed_ecg.federation.deployment.members import Members
 from fed_ecg.federation.deployment.node import Connection
 from fed_ecg.federation.deployment.server import superlink_command
 from fed_ecg.federation.deployment.site import Bundle, Site, set_up
 from fed_ecg.federation.deployment.status import read_status
+from fed_ecg.federation.deployment.superlink import OwnGrid
 from fed_ecg.federation.deployment.terminal import Terminal
 from fed_ecg.federation.environment import private_environment
 from fed_ecg.federation.processes import free_port, running, wait_for_port
 from fed_ecg.model.model import PACKAGED
 from fed_ecg.model.training import predict
+from fed_ecg.proxies import direct_if_local
 from fed_ecg.recordings.recording import CLASSES
 from fed_ecg.recordings.synthetic import synthetic_patient
 
@@ -192,7 +202,77 @@ def test_a_connected_client_is_shown_and_can_be_revoked(waiting, records):
     assert json.loads(waiting.run("deploy", "status", "site", "--json"))["revoked"] == ["p3"]
 
 
-def test_killing_each_side_changes_no_model_and_a_newcomer_is_served(tmp_path, records):
+@pytest.fixture
+def link(tmp_path, proxy):
+    """A real SuperLink, with the server's Members and one node's Connection in this process."""
+    port = free_port()
+    site, log = set_up(tmp_path / "site", NAMES, f"127.0.0.1:{port}"), tmp_path / "superlink.log"
+    command, env = [*superlink_command(port), "--isolation=process"], private_environment(tmp_path)
+    with ExitStack() as stack:
+        output = stack.enter_context(log.open("w"))
+        process = running(command, env, cwd=site.path, stdout=output, stderr=STDOUT)
+        wait_for_port(port, stack.enter_context(process), log)
+        with direct_if_local("https://127.0.0.1"):
+            grid = stack.enter_context(closing(OwnGrid(site, port, lambda: None)))
+        yield Members(grid, site, 30, lambda: None), Connection(Bundle(site.path / "bundles/p0"))
+    assert not proxy.asked
+
+
+@pytest.mark.parametrize("killed", [True, False])
+def test_the_server_waits_for_a_slow_upload_but_not_for_a_broken_one(link, monkeypatch, killed):
+    (members, connection), uploads = link, []
+    monkeypatch.setattr(
+        node, "push_objects", lambda *a, **k: uploads.append(partial(push_objects, *a, **k))
+    )
+    with ThreadPoolExecutor() as server, ExitStack() as visits:
+        visits.enter_context(connection.signed_in())
+        (visit,) = members.connected()
+        replies = server.submit(
+            members.send_and_receive, [Message(RecordDict(), visit.node, "query")]
+        )
+        connection.send(with_terms(Message(RecordDict(), reply_to=connection.receive())))
+        time.sleep(1.5)  # the server learns of the reply, of which nothing is uploaded yet
+        if killed:
+            visits.enter_context(Connection(connection.bundle).signed_in())
+        else:
+            uploads[0]()
+        assert len(replies.result(timeout=10)) == (not killed)
+
+
+def test_a_restarted_client_stays_until_the_server_has_its_answer(link, monkeypatch):
+    (members, connection), answered = link, []
+
+    def app(message, _):
+        answered.append(message.metadata.message_type)
+        return with_terms(Message(RecordDict(), reply_to=message))
+
+    monkeypatch.setattr(node, "app", app)
+    monkeypatch.setattr(node, "act_as", lambda *_: None)  # this process is the server too
+    with connection.signed_in():
+        (visit,) = members.connected()
+        kinds = ["evaluate", "query.enrol", "evaluate"]  # the first was for the killed process
+        members.grid.push_messages([Message(RecordDict(), visit.node, kind) for kind in kinds])
+        node._answer_until_finished(connection, None)
+    assert answered == kinds
+
+
+def test_a_client_dials_another_machine_through_the_proxy(tmp_path, proxy, monkeypatch):
+    def look_up(host, *more, real=socket.getaddrinfo):
+        if host != "127.0.0.1":
+            raise socket.gaierror
+        return real(host, *more)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    bundle = Bundle(set_up(tmp_path / "site", NAMES, "ecg.invalid:8443").path / "bundles/p0")
+    with pytest.raises(httpx.ProxyError), Connection(bundle).signed_in():
+        pass
+    assert proxy.asked == ["ecg.invalid:8443"]
+    monkeypatch.setenv("https_proxy", "gopher://127.0.0.1:1")
+    with pytest.raises(FedEcgError, match="name an HTTP proxy"):
+        Connection(bundle)
+
+
+def test_killing_each_side_changes_no_model_and_a_newcomer_is_served(tmp_path, records, proxy):
     changes = {
         "patients": {"count": 3},
         "personal": {"when": "before_rounds"},  # so there is a head to lose
@@ -238,6 +318,11 @@ def test_killing_each_side_changes_no_model_and_a_newcomer_is_served(tmp_path, r
         assert "40 labelled beats" in fed_ecg.load_model(model).trained_on
         operator.run("analyze", "late.csv", "--fs", 250, "--model", model)
         assert '"class"' in operator.run("monitor", "late.csv", "--fs", 250, "--model", model)
+
+        (tmp_path / "labels.csv").write_text("\n".join(["time_s,class", *rows[:50]]))
+        operator.finish(operator.client("late", "late.csv", "--labels", "labels.csv", "--fs", 250))
+        assert "50 labelled beats" in fed_ecg.load_model(model).trained_on  # with no server
+    assert not proxy.asked
 
 
 def alive(process):

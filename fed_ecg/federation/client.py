@@ -34,8 +34,7 @@ class Client:
         """Train for one round, and return the base, which is all that is uploaded."""
         rounds, seed = self.config.rounds, self.config.seed
         received = self.model.part(rounds.part)
-        early = self.model.personal.when == "before_rounds" and not self.patient.reviewed
-        if early and not self.personalised:
+        if self._personalises_early and not self.personalised:
             self._personalise()
         else:  # the head is frozen
             self.model = train_in_round(self.model, *self.examples(), rounds, round_number, seed)
@@ -53,12 +52,29 @@ class Client:
             self._personalise()
         return self.model
 
+    def relearn(self, public: Model) -> None:
+        """Make the head and the guesses again from S⁰, as they came from other labels.
+
+        The base stays, since the next aggregate replaces it.
+        """
+        fresh = Client(self.config, self.patient, public)
+        if self.personalised and self._personalises_early:
+            fresh._personalise()
+        if self.guesses is not None:
+            fresh.guesses = guess_classes(fresh.model, self.patient, self.config.seed)
+        self.model = fresh.model.with_weights(self.model.part(self.config.rounds.part))
+        self.personalised, self.guesses = fresh.personalised, fresh.guesses
+
     def examples(self) -> tuple[Examples, Examples]:
         """Return the labelled beats that rounds train on, and those that are mixed in."""
         patient, seed = self.patient, self.config.seed
         if self.guesses is None:
             self.guesses = guess_classes(self.model, patient, seed)
         return patient.examples, patient.practice(self.config.rounds.remixes, seed, self.guesses)
+
+    @property
+    def _personalises_early(self) -> bool:
+        return self.model.personal.when == "before_rounds" and not self.patient.reviewed
 
     def _personalise(self) -> None:
         """Step d."""

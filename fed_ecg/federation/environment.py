@@ -7,6 +7,7 @@ from pathlib import Path
 from fed_ecg.cache import cache_folder
 from fed_ecg.federation import STAY_LOCAL
 from fed_ecg.files import write_text
+from fed_ecg.proxies import loopback_exempt
 
 
 def private_environment(home: Path) -> dict[str, str]:
@@ -16,6 +17,7 @@ def private_environment(home: Path) -> dict[str, str]:
     return {
         **os.environ,
         **STAY_LOCAL,
+        **loopback_exempt(),
         "PYTHONUNBUFFERED": "1",
         "HOME": str(home),
         "FLWR_HOME": str(home / ".flwr"),

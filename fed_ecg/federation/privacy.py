@@ -1,12 +1,14 @@
 """Clipping, and differential privacy for a whole patient.
 
 Each client adds a share of the Gaussian noise to its own clipped update. Any sum of
-`privacy.min_clients` updates then holds all the noise that ε calls for.
+`privacy.min_clients` updates then holds all the noise that ε calls for, even in the eyes of a
+member, who can subtract its own.
 """
 
 import math
 from collections.abc import Sequence
 from functools import cache
+from random import SystemRandom
 
 import numpy as np
 
@@ -27,8 +29,15 @@ def with_noise(
     """Return what a client may upload in place of its trained weights."""
     start = flatten(received)
     update = clipped(flatten(trained) - start, config.privacy.clip)
-    noise = np.random.default_rng(seed).normal(0, noise_share(config), len(update))
+    noise = noise_share(config) * _standard_normal(len(update), seed)
     return unflatten(start + update + noise, received)
+
+
+def _standard_normal(count: int, seed: Sequence[int] | None) -> np.ndarray:
+    if seed is not None:
+        return np.random.default_rng(seed).standard_normal(count)
+    secret = SystemRandom()  # NumPy's generators are not made to resist prediction
+    return np.array([secret.gauss() for _ in range(count)])
 
 
 @cache
@@ -41,7 +50,7 @@ def noise_share(config: Config) -> float:
 
     # R Gaussian mechanisms compose to exactly one that has 1/√R of their noise.
     multiplier = get_sigma_gaussian(privacy.epsilon, privacy.delta) * math.sqrt(config.rounds.limit)
-    return multiplier * privacy.clip / math.sqrt(privacy.min_clients)
+    return multiplier * privacy.clip / math.sqrt(privacy.min_clients - 1)
 
 
 def check_group(config: Config, clients: int) -> None:

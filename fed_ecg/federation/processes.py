@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,6 +13,12 @@ from uuid import uuid4
 import psutil
 
 from fed_ecg.errors import FedEcgError
+
+
+def check_posix(what: str, remedy: str) -> None:
+    """Refuse on Windows, where `running` has no process groups and no shell."""
+    if sys.platform == "win32":
+        raise FedEcgError(f"{what} needs a POSIX system, which Windows is not; {remedy}")
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import safetensors.numpy
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save_checkpoint(path: Path, arrays: Mapping[str, np.ndarray], **facts: Any) -> None:

@@ -1,6 +1,5 @@
 """The ClientApp of a deployment. Nothing leaves it but empty replies and SecAgg+'s messages."""
 
-from functools import cache
 from typing import Any
 
 from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
@@ -8,6 +7,7 @@ from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import ClientAppCallable
 
 from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.deployment.masks import GENERATOR, has_our_terms, with_terms
 from fed_ecg.federation.deployment.secure_sum import take_part
 from fed_ecg.federation.deployment.terminal import Terminal
 from fed_ecg.federation.records import unpack
@@ -16,14 +16,12 @@ from fed_ecg.progress import log
 FAILED = "the client failed or refused; its own log says why"
 
 
-@cache
-def _terminal(*options: tuple[str, Any]) -> Terminal:
-    return Terminal(**dict(options))
-
-
 def terminal_of(context: Context) -> Terminal:
     """Return the terminal that the node's own config describes. The run's config is the server's."""
-    return _terminal(*context.node_config.items())
+    kept: dict[str, Any] = vars(context)  # so a client that starts again reads its labels again
+    if "terminal" not in kept:
+        kept["terminal"] = Terminal(**kept["node_config"])
+    return kept["terminal"]
 
 
 def keep_failures_private(message: Message, context: Context, handle: ClientAppCallable) -> Message:
@@ -37,7 +35,16 @@ def keep_failures_private(message: Message, context: Context, handle: ClientAppC
         return Message(Error(0, FAILED), reply_to=message)
 
 
-app = ClientApp(mods=[keep_failures_private])
+def agree_on_masks(message: Message, context: Context, handle: ClientAppCallable) -> Message:
+    if not has_our_terms(message):
+        raise FedEcgError(
+            f"the server's fed-ecg does not make its masks with {GENERATOR}, as this one does;"
+            " ask the operator to run the same release as this client"
+        )
+    return with_terms(handle(message, context))
+
+
+app = ClientApp(mods=[keep_failures_private, agree_on_masks])
 
 
 @app.query("enrol")

@@ -1,16 +1,21 @@
 """The members as the server sees them: who is connected, and who answers in time."""
 
+import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from flwr.app import Message
+from flwr.app import ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.serverapp import Grid
+from flwr.superlink.grid import HttpGrid
 
+from fed_ecg.federation.deployment.masks import GENERATOR, has_our_terms, with_terms
 from fed_ecg.federation.deployment.site import Site
-from fed_ecg.federation.deployment.transport import LONGEST_PAUSE, pauses
+from fed_ecg.federation.deployment.transport import LONGEST_PAUSE, Inbox, pauses
 from fed_ecg.progress import log
+
+OUTDATED = f"runs a fed-ecg that does not make its masks with {GENERATOR}; upgrade it"
 
 
 class Visit(NamedTuple):
@@ -26,7 +31,9 @@ class Members:
 
     def __init__(self, grid: Grid, site: Site, timeout: float, on_change: Callable[[], None]):
         self.grid, self.site, self.timeout, self.on_change = grid, site, timeout, on_change
+        self.inbox = Inbox(grid) if isinstance(grid, HttpGrid) else grid
         self.visits: set[Visit] = set()
+        self.outdated: set[str] = set()
         self.told: dict[str, set[Visit]] = defaultdict(set)
         self.retry_at: dict[tuple[str, Visit], float] = defaultdict(float)
 
@@ -57,9 +64,9 @@ class Members:
         return visits & told
 
     def send_and_receive(self, messages: Iterable[Message], timeout: None = None) -> list[Message]:
-        """Return the replies that are no errors and come within the site's timeout."""
+        """Return the replies that are no errors, have our terms and come within the site's timeout."""
         visits = {visit.node: visit for visit in self.visits}
-        messages = [each for each in messages if each.metadata.dst_node_id in visits]
+        messages = [with_terms(each) for each in messages if each.metadata.dst_node_id in visits]
         if not messages:
             return []
         asked = [visits[each.metadata.dst_node_id] for each in messages]
@@ -73,11 +80,14 @@ class Members:
             present = set(asked)
             if now > checked + LONGEST_PAUSE:
                 checked, present = now, self.connected()
-            for reply in self.grid.pull_messages(list(awaited)):  # a last word counts too
+            for reply in self.inbox.pull_messages(list(awaited)):  # a last word counts too
                 visit = awaited.pop(reply.metadata.reply_to_message_id, None)
                 if visit and reply.has_error():
                     log.warning(f"{visit.name} failed or has gone; its own log says why")
+                elif visit and not has_our_terms(reply):
+                    self._turn_away(visit)
                 elif visit:
+                    self.outdated.discard(visit.name)
                     replies.append(reply)
             awaited = {key: visit for key, visit in awaited.items() if visit in present}
             if now > started + self.timeout:
@@ -85,3 +95,12 @@ class Members:
         for visit in awaited.values():
             log.warning(f"{visit.name} did not answer within {self.timeout:g} s")
         return replies
+
+    def _turn_away(self, visit: Visit) -> None:
+        """Tell a client that checks no terms. It stops at an unknown setting, and prints its name."""
+        log.warning(f"{visit.name} {OUTDATED}")
+        self.outdated.add(visit.name)
+        config = json.dumps(self.site.config.model_dump() | {f"this client {OUTDATED}": True})
+        settings = ConfigRecord({"config": config, "trained_on": ""})
+        content = RecordDict({"settings": settings, "public": ArrayRecord()})
+        list(self.grid.push_messages([Message(content, visit.node, "query.enrol")]))

@@ -40,6 +40,7 @@ from fed_ecg.federation.deployment.transport import LONGEST_PAUSE, fetch, pauses
 from fed_ecg.federation.records import act_as
 from fed_ecg.files import write_text
 from fed_ecg.progress import log
+from fed_ecg.proxies import direct_if_local
 
 DOWNLOAD_SECONDS = 60
 
@@ -76,7 +77,7 @@ def _stay_connected(connection: "Connection", context: Context) -> None:
                     f"{bundle.address} has no valid certificate from the CA in {bundle.ca};"
                     " check the address, and that the bundle is this server's"
                 ) from None
-            if bundle.model.exists():
+            if terminal_of(context).finished:
                 log.info("The server has gone, and this client has its model already")
                 return None
             if not waiting:
@@ -87,6 +88,7 @@ def _stay_connected(connection: "Connection", context: Context) -> None:
 
 
 def _answer_until_finished(connection: "Connection", context: Context) -> None:
+    enrolled = False
     while True:
         message = connection.receive()
         act_as(connection.node.node_id, message.metadata.run_id)
@@ -95,7 +97,9 @@ def _answer_until_finished(connection: "Connection", context: Context) -> None:
         kind = message.metadata.message_type
         if reply.has_error() and kind != "train":  # it may sit out a round, but nothing else
             raise FedEcgError(context.state["failure"]["cause"])
-        if kind == "evaluate":
+        enrolled |= kind == "query.enrol"
+        # What comes before the enrolment was meant for an earlier visit, and will be sent again.
+        if kind == "evaluate" and enrolled:
             return
 
 
@@ -110,7 +114,15 @@ class Connection:
         except OSError:
             raise FedEcgError(f"{bundle.ca} is missing or damaged; copy the bundle again") from None
         signer = NodeAuthHttpInterceptor(key, key.public_key())
-        self.api = FleetHttpClient(f"https://{bundle.address}", interceptors=[signer], verify=trust)
+        url = f"https://{bundle.address}"
+        try:
+            with direct_if_local(url):
+                self.api = FleetHttpClient(url, interceptors=[signer], verify=trust)
+        except (ImportError, ValueError, httpx.InvalidURL):
+            raise FedEcgError(
+                "the proxy in https_proxy, http_proxy or all_proxy can't be used; name an HTTP"
+                " proxy there, or unset it"
+            ) from None
 
     @contextmanager
     def signed_in(self) -> Iterator[None]:

@@ -30,11 +30,14 @@ from flwr.server.workflow.secure_aggregation.secaggplus_workflow import (
 )
 
 from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.deployment.masks import replace_flowers_generator
 
 MODULUS = 2**32
 LEVELS = 2**25  # of one client's numbers, which leaves room for a sum of 127
 
 Contribute = Callable[[int, np.ndarray], np.ndarray]  # takes the round's number and its aggregate
+
+replace_flowers_generator()  # both apps import this module, whichever program runs them
 
 
 class SecureSum:

@@ -1,7 +1,6 @@
 """The server's processes: a SuperLink on loopback, nginx in front of it, and the strategy here."""
 
 import logging
-import os
 import socket
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -15,9 +14,10 @@ from fed_ecg.federation.deployment.server_app import Patience, SecureStrategy, s
 from fed_ecg.federation.deployment.site import Site, check_address
 from fed_ecg.federation.deployment.superlink import OwnGrid
 from fed_ecg.federation.environment import private_environment
-from fed_ecg.federation.processes import free_port, running, wait_for_port
+from fed_ecg.federation.processes import check_posix, free_port, running, wait_for_port
 from fed_ecg.files import write_text
 from fed_ecg.progress import log
+from fed_ecg.proxies import direct_if_local
 
 
 def run_server(
@@ -28,13 +28,14 @@ def run_server(
     patience: Patience | None = None,
 ) -> None:
     """Run or resume a site's federation, until every member has its model."""
+    check_posix("the server", "run it on Linux, as in WSL")
     site, patience = Site(folder), patience or Patience()
     listen, nginx = check_address(listen or site.address), find_nginx()
     logging.getLogger("flwr").setLevel(logging.CRITICAL)  # it narrates each stage of each sum
     with site.claimed(), ExitStack() as stack:
         _check_free(listen)
         strategy = SecureStrategy(site, starting_model(site, model, data), patience)
-        os.environ["no_proxy"] = "*"  # downloads are over, and all else is on loopback
+        stack.enter_context(direct_if_local("https://127.0.0.1"))  # downloads are over
         env, port = private_environment(site.path / "flower"), free_port()
         children: dict[Path, Popen] = {}
 
@@ -55,7 +56,7 @@ def run_server(
         superlink = start("superlink", [*superlink_command(port), "--isolation=process"])
         wait_for_port(port, superlink, site.path / "superlink.log")
         try:
-            grid = stack.enter_context(closing(OwnGrid(site, port, patience.timeout, check)))
+            grid = stack.enter_context(closing(OwnGrid(site, port, check)))
             write_text(site.path / "nginx-current.conf", gateway_settings(listen, port))
             # Only now that the members are registered, since a client that is refused gives up.
             start("nginx", [nginx, "-p", site.path, "-c", "nginx-current.conf"])

@@ -15,7 +15,7 @@ from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.aggregation import flatten, unflatten
 from fed_ecg.federation.deployment.checkpoints import load_checkpoint, save_checkpoint
 from fed_ecg.federation.deployment.contribution import read_sum, value_limit
-from fed_ecg.federation.deployment.members import Members, Visit
+from fed_ecg.federation.deployment.members import OUTDATED, Members, Visit
 from fed_ecg.federation.deployment.secure_sum import SecureSum
 from fed_ecg.federation.deployment.site import Site
 from fed_ecg.federation.deployment.status import describe_round, write_status
@@ -182,10 +182,11 @@ class SecureStrategy(PersonalisedStrategy):
     def _no_quorum(self) -> FedEcgError:
         present = {visit.name for visit in self._present()}
         absent = ", ".join(name for name in self.site.names() if name not in present)
+        outdated = "".join(f"; {name} {OUTDATED}" for name in sorted(self.clients.outdated))
         return FedEcgError(
             f"round {len(self.history) + 1} had no quorum of {self.quorum} working clients within"
-            f" {self.patience.wait:g} s (not connected: {absent or 'none'}); start, repair or add"
-            " clients, then start the server again to resume"
+            f" {self.patience.wait:g} s (not connected: {absent or 'none'}{outdated}); start,"
+            " repair or add clients, then start the server again to resume"
         )
 
     @property

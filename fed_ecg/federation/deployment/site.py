@@ -1,9 +1,7 @@
 """The server's folder, and the bundle that it makes for each client."""
 
-import fcntl
 import re
 import shutil
-import time
 import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 import tomli_w
+from filelock import FileLock, Timeout
 
 from fed_ecg.config import Config, load_config
 from fed_ecg.errors import FedEcgError
@@ -36,6 +35,7 @@ class Folder:
         if not (self.path / mark).is_file():
             raise FedEcgError(f"{path} is not {kind}, which `fed-ecg deploy setup` makes")
         self.ca = self.path / "ca.crt"
+        self.public = self.path / "public.safetensors"
         self.checkpoint = self.path / "checkpoint.safetensors"
         file = self.path / "server.toml"
         try:
@@ -54,20 +54,16 @@ class Folder:
     def claimed(self) -> Iterator[None]:
         """Keep other processes, and other users, out of the folder."""
         self.path.chmod(0o700)
-        with (self.path / "lock").open("w") as lock:
-            for _ in range(10):  # `in_use` holds the lock for a moment
-                with suppress(BlockingIOError):
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                time.sleep(0.05)
-            else:
-                raise FedEcgError(f"another process is running in {self.path}; stop it first")
+        try:
+            held = FileLock(self.path / "lock").acquire(timeout=0.5)
+        except Timeout:
+            raise FedEcgError(f"another process is running in {self.path}; stop it first") from None
+        with held:
             yield
 
     @property
     def in_use(self) -> bool:
-        with (self.path / "lock").open("w") as lock, suppress(BlockingIOError):
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with suppress(Timeout), FileLock(self.path / "lock", timeout=0.1):  # outwaits another look
             return False
         return True
 
@@ -86,7 +82,6 @@ class Site(Folder):
 
     def __init__(self, path: str | Path) -> None:
         super().__init__(path, "server.key", "a server's folder")
-        self.public = self.path / "public.safetensors"
         self.shared = self.path / "shared.safetensors"
         self.status = self.path / "status.json"
 

@@ -4,10 +4,8 @@ import hashlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from flwr.app import Error, Message
-from flwr.app.message import make_message
 from flwr.cli.build import build_fab_from_disk
-from flwr.common.serde import message_from_proto, run_from_proto
+from flwr.common.serde import run_from_proto
 from flwr.proto import control_pb2 as control
 from flwr.proto import runtime_pb2 as runtime
 from flwr.proto.fab_pb2 import Fab
@@ -15,21 +13,19 @@ from flwr.proto.node_pb2 import NodeInfo
 from flwr.supercore.constant import TaskType
 from flwr.supercore.control import ControlHttpClient
 from flwr.supercore.heartbeat import HeartbeatSender, make_task_heartbeat_fn_http
-from flwr.supercore.inflatable.inflatable_utils import ObjectPullError
 from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.superlink.grid import HttpGrid
 
 from fed_ecg.federation.deployment.site import Site
-from fed_ecg.federation.deployment.transport import fetch
 from fed_ecg.federation.records import SERVER_NODE, act_as
 
 
 class OwnGrid(HttpGrid):
     """Starts the site's run and takes its ServerApp task, as `flwr run` and a SuperExec would."""
 
-    def __init__(self, site: Site, port: int, timeout: float, check: Callable[[], None]) -> None:
+    def __init__(self, site: Site, port: int, check: Callable[[], None]) -> None:
         """`check` raises if a process that the server needs has ended."""
-        self.site, self.timeout, self.check = site, timeout, check
+        self.site, self.check = site, check
         self.registered: dict[bytes, int] = {}
         address, ca = f"127.0.0.1:{port}", site.ca.read_bytes()
         self.control = ControlHttpClient.from_server_address(address, False, ca, [])
@@ -52,17 +48,6 @@ class OwnGrid(HttpGrid):
         self.check()
         self._register_members()
         return super().get_nodes()
-
-    def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
-        api, replies = self._runtime_client, []
-        response = api.PullMessages(runtime.PullAppMessagesRequest(message_ids=message_ids))
-        for header, tree in zip(response.messages_list, response.message_object_trees, strict=True):
-            try:
-                replies.append(fetch(api, self.node, self.run.run_id, tree, self.timeout))
-            except ObjectPullError:
-                metadata = message_from_proto(header).metadata
-                replies.append(make_message(metadata, error=Error(0, "its upload broke off")))
-        return replies
 
     def close(self) -> None:
         with suppress(RuntimeError):  # it has stopped already

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fed_ecg.cache import digest
+from fed_ecg.cache import Arrays, digest
 from fed_ecg.config import Config
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.aggregation import check_weights, flatten, unflatten
 from fed_ecg.federation.deployment.checkpoints import load_checkpoint, save_checkpoint
 from fed_ecg.federation.deployment.contribution import contribution
 from fed_ecg.federation.deployment.site import Bundle
-from fed_ecg.model.model import Model, Weights, save_model
+from fed_ecg.model.model import Model, Weights, load_model, save_model
 from fed_ecg.progress import log
 
 if TYPE_CHECKING:  # torch and scipy stay out of the key exchange
@@ -38,6 +38,7 @@ class Terminal:
         self.config = self.bundle.config
         self.minutes = self.config.patients.train_minutes if minutes is None else minutes
         self.fs, self.lead = fs, lead or self.config.patients.lead
+        self.finished = False  # whether the bundle's model is known to come from these labels
 
     @cached_property
     def patient(self) -> "Patient":
@@ -57,8 +58,15 @@ class Terminal:
 
         self.patient.practice(self.config.personal.remixes, self.config.seed)
         _ = self.patient.features
-        if self.bundle.checkpoint.exists():
-            self._restore()
+        if not self.bundle.checkpoint.exists():
+            return
+        if "final" in (arrays := self._load()[0]):  # the labels may have been corrected since
+            self.finish(arrays["final"] if self.config.rounds.limit else None)
+        elif self.bundle.model.exists():
+            log.info(
+                f"{self.bundle.model} does not say which labels it learnt from, so it is made"
+                " again; the server must run with --stay for that"
+            )
 
     def enrol(self, config: str, public: Weights, trained_on: str) -> None:
         """Step b, unless this client has been through it before a restart."""
@@ -81,20 +89,24 @@ class Terminal:
                 f"{self.bundle.checkpoint} grew from another public model than the server's;"
                 " delete it to join afresh"
             )
+        model = Model(public, self.config.architecture, self.config.personal, trained_on)
+        save_model(model, self.bundle.public)
         log.info("Joined the federation")
 
     def contribute(self, number: int, aggregate: np.ndarray) -> np.ndarray:
         """Steps d to f. A round that the server repeats gets the same vector, noise included."""
-        client, sent, facts = self._restore()
+        arrays, facts = self._load()
         if not max(1, facts["round"]) <= number <= self.config.rounds.limit:
             raise FedEcgError(f"the server asked for round {number} after round {facts['round']}")
         if number == facts["round"]:
-            return sent
+            return arrays["sent"]
+        client = self._restore(arrays, facts)
         received = self._base(aggregate, client)
         settled = number > 1 and client.take_in(received) < self.config.rounds.threshold
         vector = contribution(client.train(number), received, client.weight, settled, self.config)
         facts |= {
             "round": number,
+            "labels": self._labels,
             "personalised": client.personalised,
             "trained_on": client.model.trained_on,
         }
@@ -105,35 +117,46 @@ class Terminal:
         return vector
 
     def finish(self, aggregate: np.ndarray | None) -> None:
-        """Write the model of step g."""
-        client = self._restore()[0]
+        """Write the model of step g, and keep the aggregate, to do so again without the server."""
+        arrays, facts = self._load()
+        client = self._restore(arrays, facts)
         base = None if aggregate is None else self._base(aggregate, client)
         save_model(client.finish(base), self.bundle.model)
+        final = np.empty(0) if aggregate is None else aggregate
+        save_checkpoint(self.bundle.checkpoint, arrays | {"final": final}, **facts)
+        self.finished = True
 
-    def _restore(self) -> tuple["Client", np.ndarray, dict[str, Any]]:
-        from fed_ecg.federation.client import Client
-
-        weights, facts = load_checkpoint(self.bundle.checkpoint)
+    def _load(self) -> tuple[Arrays, dict[str, Any]]:
+        arrays, facts = load_checkpoint(self.bundle.checkpoint)
         if facts["recording"] != self._opening:
             raise FedEcgError(
                 f"{self.bundle.path} has learnt from another recording than {self.recording};"
                 " start it as before, or give this patient a bundle of their own"
             )
-        sent = weights.pop("sent", np.empty(0))
-        guesses: np.ndarray = weights.pop("guesses", np.empty(0))
-        model = Model(weights, self.config.architecture, self.config.personal, facts["trained_on"])
-        client = Client(self.config, self.patient, model, facts["personalised"])
-        if len(guesses) == len(
-            self.patient.beats
-        ):  # else there are none, or the recording has grown
-            client.guesses = guesses
-        return client, sent, facts
+        return arrays, facts
+
+    def _restore(self, arrays: Arrays, facts: dict[str, Any]) -> "Client":
+        from fed_ecg.federation.client import Client
+
+        public = load_model(self.bundle.public)
+        weights = {name: arrays[name] for name in public.weights}
+        model = replace(public, weights=weights, trained_on=facts["trained_on"])
+        guesses = arrays.get("guesses")
+        client = Client(self.config, self.patient, model, facts["personalised"], guesses=guesses)
+        if facts.get("labels") != self._labels:  # they have changed, or the checkpoint doesn't say
+            client.relearn(public)
+        return client
 
     def _base(self, aggregate: np.ndarray, client: "Client") -> Weights:
         own = client.model.part(self.config.rounds.part)
         base = unflatten(aggregate, own)
         check_weights(base, own, "the server")
         return base
+
+    @property
+    def _labels(self) -> str:
+        """Identify the beats and their labels."""
+        return digest(self.patient.beats.times, self.patient.beats.classes, self.patient.reviewed)
 
     @property
     def _opening(self) -> str:

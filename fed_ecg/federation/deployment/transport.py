@@ -1,16 +1,21 @@
-"""Waiting for messages without Flower's fixed pauses of 1 and 3 seconds."""
+"""Waiting for messages without Flower's fixed pauses, or its wait for an upload that broke off."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 from flwr.app import Message
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.proto.node_pb2 import Node
+from flwr.proto.runtime_pb2 import PullAppMessagesRequest
 from flwr.supercore.inflatable.inflatable_protobuf_utils import (
     make_confirm_message_received_fn_protobuf,
     make_pull_object_fn_protobuf,
 )
-from flwr.supercore.inflatable.inflatable_utils import pull_and_inflate_object_from_tree
+from flwr.supercore.inflatable.inflatable_utils import (
+    ObjectPullError,
+    pull_and_inflate_object_from_tree,
+)
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.04, 1.0
 
@@ -37,3 +42,29 @@ def fetch(api: Any, node: Node, run: int, tree: ObjectTree, seconds: float) -> M
     )
     vars(message.metadata)["_message_id"] = tree.object_id  # as Flower's own runtimes do
     return message
+
+
+class Inbox:
+    """An HttpGrid's `pull_messages`, which never waits.
+
+    A client announces its reply and then uploads it. Flower's own method waits for the upload, and
+    so can't notice that the client was killed in between.
+    """
+
+    def __init__(self, grid: Any) -> None:
+        self.api, self.node, self.run = grid._runtime_client, grid.node, grid.run.run_id
+        self.announced: dict[str, ObjectTree] = {}  # by request; the SuperLink tells of each once
+
+    def pull_messages(self, requests: Collection[str]) -> list[Message]:
+        """Return the replies that have arrived whole, and forget those no longer asked for."""
+        self.announced = {key: tree for key, tree in self.announced.items() if key in requests}
+        unanswered = [key for key in requests if key not in self.announced]
+        news = self.api.PullMessages(PullAppMessagesRequest(message_ids=unanswered))
+        for header, tree in zip(news.messages_list, news.message_object_trees, strict=True):
+            self.announced[header.metadata.reply_to_message_id] = tree
+        replies = []
+        for key, tree in list(self.announced.items()):
+            with suppress(ObjectPullError):
+                replies.append(fetch(self.api, self.node, self.run, tree, seconds=0))
+                del self.announced[key]
+        return replies

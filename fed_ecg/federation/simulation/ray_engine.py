@@ -12,15 +12,17 @@ import tomli_w
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.environment import private_environment
-from fed_ecg.federation.processes import free_port, running, wait_for_port
+from fed_ecg.federation.processes import check_posix, free_port, running, wait_for_port
 from fed_ecg.federation.simulation.plan import Choices, federation_of
 from fed_ecg.files import write_text
 from fed_ecg.progress import FLOWER_PREFIX, log
+from fed_ecg.proxies import NO_PROXY
 
 APPS = "fed_ecg.federation.simulation"
 
 
 def run_on_ray(choices: Choices, nodes: int) -> None:
+    check_posix("the Ray engine", "leave out --engine: the local one gives the same files")
     log.info("Starting Flower's SuperLink and Ray")
     others: deque[str] = deque(maxlen=200)
     with TemporaryDirectory(prefix="fed-ecg-") as folder:
@@ -41,7 +43,8 @@ def flwr_run(app: Path, *options: str) -> Iterator[Iterable[str]]:
     """Run a Flower app in simulation, and yield its lines of output as they come."""
     with TemporaryDirectory(prefix="fed-ecg-") as folder:
         home, port = Path(folder), free_port()
-        env, server_log = private_environment(home), home / "superlink.log"
+        env = private_environment(home) | NO_PROXY  # the plan has downloaded the records
+        server_log = home / "superlink.log"
         connection = {"superlink": {"own": {"address": f"127.0.0.1:{port}", "insecure": True}}}
         write_text(home / ".flwr" / "config.toml", tomli_w.dumps(connection))
         superlink = (
