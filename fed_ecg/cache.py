@@ -44,7 +44,7 @@ def cached(compute: Callable[[], Arrays], *inputs: object) -> Arrays:
         return safetensors.numpy.load(path.read_bytes())
     arrays = {name: np.ascontiguousarray(array) for name, array in compute().items()}
     with replacing(path) as draft:
-        safetensors.numpy.save_file(arrays, draft)
+        draft.write_bytes(safetensors.numpy.save(arrays))  # `save_file` hides an OSError
     return arrays
 
 

@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -27,6 +28,8 @@ def main() -> None:
         if request.name in ("SIGTERM", "SIGHUP") and signal.getsignal(request) != signal.SIG_IGN:
             signal.signal(request, lambda number, _: sys.exit(128 + number))
     gc.set_threshold(100_000)  # else importing torch and NeuroKit spends a second on collecting
+    if isinstance(sys.stdout, TextIOWrapper):  # a file's name may be in any encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     show_progress()
     try:
         app()

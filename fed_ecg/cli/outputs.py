@@ -13,5 +13,6 @@ def check_model_file(out: Path) -> None:
             fed_ecg.load_model(out)
         except FedEcgError:
             raise FedEcgError(
-                f"{out} exists and is no model; give --out a name such as patient.safetensors"
+                f"{out} exists and is no model, or a damaged one; move it away, or give --out a"
+                " name such as patient.safetensors"
             ) from None

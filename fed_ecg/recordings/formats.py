@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fed_ecg.errors import FedEcgError
+from fed_ecg.files import WriteError, is_file
 from fed_ecg.recordings.edf import read_edf
 from fed_ecg.recordings.leads import choose_leads
 from fed_ecg.recordings.limits import RATE_TOLERANCE, check_length, check_rate
@@ -35,7 +36,7 @@ def read_recording(path: Path, fs: float | None = None, lead: str | None = None)
     if fs is not None:
         check_rate(fs)
     suffix = path.suffix.lower()
-    has_header = bool(path.name) and Path(f"{record_stem(path)}.hea").is_file()
+    has_header = bool(path.name) and is_file(f"{record_stem(path)}.hea")
     try:
         if has_header and (suffix in WFDB_SIGNAL_FILES or record_stem(path) == path):
             recording = read_wfdb(path, lead)
@@ -48,8 +49,10 @@ def read_recording(path: Path, fs: float | None = None, lead: str | None = None)
             recording = READERS[suffix](path, lead)
         else:
             recording = read_text(path, lead, fs)
+    except WriteError:
+        raise
     except OSError as error:
-        raise FedEcgError(f"cannot read {path}: {error.strerror}") from error
+        raise FedEcgError(f"cannot read {path}: {error.strerror}; check the file") from error
     if fs is not None and abs(fs / recording.fs - 1) > RATE_TOLERANCE:
         raise FedEcgError(
             f"--fs {fs:g} contradicts the file's own rate of {recording.fs:g} Hz; leave out --fs"

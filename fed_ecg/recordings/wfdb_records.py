@@ -8,6 +8,7 @@ import numpy as np
 import wfdb
 
 from fed_ecg.errors import FedEcgError
+from fed_ecg.files import is_file
 from fed_ecg.recordings.leads import choose_leads
 from fed_ecg.recordings.recording import Floats, Recording
 
@@ -16,7 +17,7 @@ BLOCK_SAMPLES = 2**21  # wfdb decodes all channels of a file, whichever we ask f
 
 def record_stem(path: Path) -> Path:
     """Return the path that a recording's header and annotation files add their suffixes to."""
-    return path if Path(f"{path}.hea").is_file() else path.with_suffix("")
+    return path if is_file(f"{path}.hea") else path.with_suffix("")
 
 
 def read_wfdb(path: Path, lead: str | None = None) -> Recording:

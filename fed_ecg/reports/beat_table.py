@@ -1,6 +1,6 @@
 """The beats of an analysis as a table, which reads back as labels."""
 
-import csv
+import re
 from pathlib import Path
 
 import numpy as np
@@ -31,20 +31,6 @@ def write_beat_table(analysis: Analysis, path: Path) -> None:
 
 
 def is_beat_table(path: Path) -> bool:
-    """Tell whether a file starts as `write_beat_table` starts it."""
-    start = ",".join(COLUMNS[:3]).encode()
+    """Tell whether a file starts with our columns, however a spreadsheet has saved them."""
     with path.open("rb") as file:
-        return file.read(len(start)) == start
-
-
-def holds_corrections(path: Path, reviews_too: bool) -> bool:
-    """Tell whether a beat table has a class that was edited in, or given in a review."""
-    if not (path.is_file() and is_beat_table(path)):
-        return False
-    with path.open(encoding="utf-8", errors="replace", newline="") as file:
-        return any(
-            reviews_too
-            if row.get("reviewed") == "1"
-            else row.get(f"p_{row['class']}", "?") != row["confidence"]
-            for row in csv.DictReader(file)
-        )
+        return {b"time_s", b"class"} <= set(re.findall(rb"\w+", file.read(1024)))

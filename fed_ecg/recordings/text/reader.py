@@ -4,13 +4,14 @@ import weakref
 from collections.abc import Iterable, Iterator
 from io import BytesIO
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from fed_ecg.errors import FedEcgError
+from fed_ecg.files import writing
 from fed_ecg.recordings.gaps import Spread
 from fed_ecg.recordings.limits import MAX_DAYS, check_length, check_rate
 from fed_ecg.recordings.recording import Floats, Integers, Recording
@@ -29,11 +30,14 @@ class _Spool:
     def __init__(self, leads: int) -> None:
         self.rows = 0
         self.ends = np.zeros(leads, int)  # of each lead's last sample
-        self._file = TemporaryFile()  # noqa: SIM115 - lives as long as the recording
+        self._file = TemporaryFile(buffering=0)  # noqa: SIM115 - lives as long as the recording
         weakref.finalize(self, self._file.close)
 
     def append(self, samples: Floats) -> None:
-        self._file.write(samples.astype(np.float32).tobytes())
+        with writing(f"a temporary file in {gettempdir()} (TMPDIR)"):
+            unwritten = samples.astype(np.float32).tobytes()
+            while unwritten:  # a full disk first takes a part
+                unwritten = unwritten[self._file.write(unwritten) :]
         ends = np.isfinite(samples) * (self.rows + 1 + np.arange(len(samples)))[:, None]
         self.ends = np.maximum(self.ends, ends.max(axis=0, initial=0))
         self.rows += len(samples)
@@ -119,7 +123,7 @@ def _blocks(path: Path, layout: Layout, columns: Iterable[int]) -> Iterator[pd.D
 def _samples(cells: pd.Series) -> Floats:
     """Words such as "lead off" are missing samples, but a number that we can't read is an error."""
     values = numbers(cells)
-    wrong = cells.index[_has_thousands_mark(values)]
+    wrong = cells.index[has_thousands_mark(values)]
     if not pd.api.types.is_numeric_dtype(cells):
         unread = cells[np.isnan(values)].dropna().astype(str)
         wrong = wrong.union(unread.index[unread.str.fullmatch(_ODD_NUMBER)])
@@ -131,7 +135,7 @@ def _samples(cells: pd.Series) -> Floats:
     return values
 
 
-def _has_thousands_mark(values: Floats) -> NDArray[np.bool_]:
+def has_thousands_mark(values: Floats) -> NDArray[np.bool_]:
     """Find 1,024 or 1.024 among whole numbers that reach up to 999, where it is no fraction."""
     sizes = np.abs(values)
     fractional = sizes > np.floor(sizes)
