@@ -6,7 +6,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.model import Model, load_model
+from fed_ecg.model.model import Model, check_usable, load_model
 from fed_ecg.recordings.formats import array_recording, read_recording
 from fed_ecg.recordings.limits import check_long_enough
 from fed_ecg.recordings.recording import Recording
@@ -31,7 +31,7 @@ def as_recording(source: Source, fs: float | None = None, lead: str | None = Non
 
 def as_model(model: ModelSource) -> Model:
     """Load a model's file, by default the one in the package."""
-    return model if isinstance(model, Model) else load_model(model)
+    return check_usable(model) if isinstance(model, Model) else load_model(model)
 
 
 def model_name(model: ModelSource) -> str:

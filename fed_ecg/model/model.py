@@ -1,21 +1,26 @@
 """A trained model as plain arrays, and its file format."""
 
+import hashlib
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 import safetensors.numpy
 
 from fed_ecg.beats.features.sets import FEATURE_SETS, FeatureSet
 from fed_ecg.config import Architecture, Personal
 from fed_ecg.errors import FedEcgError
-from fed_ecg.files import replacing
-from fed_ecg.recordings.recording import Floats
+from fed_ecg.files import is_file, replacing
+from fed_ecg.model.integrity import are_in_range, look_whole
+from fed_ecg.recordings.fingerprints import fingerprints
+from fed_ecg.recordings.recording import Floats, Recording
 
 Weights = dict[str, Floats]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # `digest` and `fingerprints` are optional, and a reader may ignore them
 PACKAGED = Path(__file__).parents[1] / "trained" / "classifier.safetensors"
 
 
@@ -27,6 +32,9 @@ class Model:
     architecture: Architecture
     personal: Personal
     trained_on: str
+    fingerprints: Mapping[str, frozenset[str]] = field(
+        default_factory=dict, repr=False
+    )  # by record
 
     @property
     def features(self) -> FeatureSet:
@@ -42,36 +50,74 @@ class Model:
     def also_trained_on(self, data: str) -> Self:
         return replace(self, trained_on=f"{self.trained_on}; {data}")
 
+    def having_seen(self, recording: Recording, name: str = "its own patient") -> Self:
+        """Return a copy that knows a recording again, so that it is never scored on it."""
+        marks = fingerprints(recording).union(self.fingerprints.get(name, ()))
+        return replace(self, fingerprints={**self.fingerprints, name: marks})
+
+
+def check_usable(model: Model) -> Model:
+    """Refuse weights that would give NaN for a probability."""
+    if not are_in_range(model.weights):
+        raise FedEcgError(
+            "the model's weights are NaN or huge; train it with a lower learning_rate"
+        )
+    return model
+
 
 def save_model(model: Model, path: str | Path) -> None:
-    """Write a model as a safetensors file."""
+    """Write a model as a safetensors file, which only its owner may read."""
+    weights = {name: np.ascontiguousarray(x) for name, x in check_usable(model).weights.items()}
     description = {
         "format_version": FORMAT_VERSION,
         "architecture": model.architecture.model_dump(),
         "personal": model.personal.model_dump(),
         "trained_on": model.trained_on,
+        "fingerprints": {
+            name: " ".join(sorted(marks)) for name, marks in model.fingerprints.items()
+        },
     }
+    metadata = {"fed-ecg": json.dumps(description | {"digest": _digest(weights, description)})}
     with replacing(Path(path)) as draft:
-        safetensors.numpy.save_file(model.weights, draft, {"fed-ecg": json.dumps(description)})
+        draft.touch(0o600)
+        draft.write_bytes(safetensors.numpy.save(weights, metadata))  # `save_file` hides an OSError
 
 
 def load_model(path: str | Path | None = None) -> Model:
-    """Read a model that `save_model` wrote, by default the one in the package."""
+    """Read a model that `save_model` wrote, by default the one in the package. Refuse a damaged one."""
     path = Path(path or PACKAGED)
-    if not path.is_file():
+    if not is_file(path):
         raise FedEcgError(f"there is no model file {path}")
     try:
         with safetensors.safe_open(path, "numpy") as file:
             description = json.loads(file.metadata()["fed-ecg"])
             if description["format_version"] > FORMAT_VERSION:
                 raise FedEcgError(f"{path} is from a newer fed-ecg; upgrade to use it")
-            return Model(
-                file.get_tensors(),
-                Architecture(**description["architecture"]),
-                Personal(**description["personal"]),
-                description["trained_on"],
+            weights = file.get_tensors()
+        architecture = Architecture(**description["architecture"])
+        if "digest" in description or "fingerprints" in description:
+            whole = description.pop("digest") == _digest(weights, description)
+        else:
+            whole = look_whole(weights, architecture)
+        if not (whole and are_in_range(weights)):
+            raise FedEcgError(
+                f"{path} is damaged: it is not as it was saved; copy or make it again"
             )
+        marks = {
+            name: frozenset(x.split()) for name, x in description.get("fingerprints", {}).items()
+        }
+        personal = Personal(**description["personal"])
+        return Model(weights, architecture, personal, description["trained_on"], marks)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise FedEcgError(
             f"{path} is damaged or is no fed-ecg model; `fed-ecg run` and `personalize` write them"
         ) from error
+
+
+def _digest(weights: Weights, description: dict[str, Any]) -> str:
+    """Spelt out here, since it is part of the format."""
+    layout = {name: [array.dtype.str, array.shape] for name, array in weights.items()}
+    total = hashlib.sha256(json.dumps([description, layout], sort_keys=True).encode())
+    for name in sorted(weights):
+        total.update(weights[name].tobytes())
+    return total.hexdigest()

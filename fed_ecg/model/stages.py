@@ -23,6 +23,9 @@ def pretrain(patients: Sequence[Patient], config: Config, data: str) -> Model:
         initial_weights(config.architecture, seed), config.architecture, config.personal, data
     )
 
+    for patient in patients:
+        model = model.having_seen(patient.recording, patient.recording.name)
+
     def compute() -> Arrays:
         rng = np.random.default_rng(seed)
         prepared = in_threads(lambda p: (p.examples, p.practice(schedule.remixes, seed)), patients)
@@ -63,13 +66,14 @@ def personalise(
         from fed_ecg.model.correction import fit_correction  # scipy is slow to import
 
         correction = fit_correction(model, *embed(model, patient.features), patient.beats.classes)
-        return correction.added_to(model, len(patient.examples))
+        return correction.added_to(model, len(patient.examples)).having_seen(patient.recording)
     if not schedule.trains or not len(patient.examples):
         return model
     guesses = guess_classes(model, patient, seed) if guesses is None else guesses
     practice = patient.practice(schedule.remixes, seed, guesses)
     model = train(model, patient.examples, practice, schedule, np.random.default_rng(seed))
-    return model.also_trained_on(f"{len(patient.examples):,} labelled beats of one patient")
+    model = model.also_trained_on(f"{len(patient.examples):,} labelled beats of one patient")
+    return model.having_seen(patient.recording)
 
 
 def train_in_round(

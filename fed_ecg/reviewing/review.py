@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -16,11 +17,12 @@ from fed_ecg.progress import log
 from fed_ecg.recordings.labels import read_labels
 from fed_ecg.recordings.recording import Beats, Recording
 from fed_ecg.recordings.saved_labels import SUFFIX, SavedLabels, signal_digests
-from fed_ecg.reports.outputs import OutputFolder, summary
+from fed_ecg.reports.outputs import OutputFolder, shortened, summary
 from fed_ecg.reviewing.oracle import ask_oracle
 from fed_ecg.reviewing.session import Session
 
 BUDGET = 50
+LOCK = ".{}.lock"
 
 
 def review(
@@ -48,8 +50,8 @@ def review(
     start, recording = as_model(model), as_recording(source, fs, lead)
     inputs = [Path(path) for path in (source, oracle) if isinstance(path, str | PathLike)]
     reference = None if oracle is None else _reference(oracle, source, recording)
-    labels_path = Path(out, recording.name + SUFFIX)
-    model_path = Path(out, f"{recording.name}.safetensors")
+    name = shortened(recording.name, len(LOCK.format(SUFFIX)))
+    labels_path, model_path = Path(out, name + SUFFIX), Path(out, f"{name}.safetensors")
     _check_model_path(model_path, labels_path, model)
 
     with _only_reviewer(labels_path):
@@ -64,8 +66,9 @@ def review(
             ask_oracle(session, reference, BUDGET if budget is None else budget)
         session.saved.write(labels_path)
         analysis, personal = session.result(f"{model_name(model)}, corrected in a review")
-        save_model(personal, model_path)
-        paths = [*OutputFolder(Path(out), inputs).write(analysis), labels_path, model_path]
+        personal = personal if personal is start else personal.having_seen(recording)
+        extras = {model_path: partial(save_model, personal)}
+        paths = [*OutputFolder(Path(out), inputs).write(analysis, extras), labels_path, model_path]
     log.info("\n  ".join([f"{recording.name}: {summary(analysis)}", *map(str, paths)]))
     return analysis
 
@@ -112,7 +115,7 @@ def _only_reviewer(labels: Path) -> Iterator[None]:
     """Two reviews of one recording would overwrite each other's labels."""
     try:
         labels.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(labels.with_name(f".{labels.name}.lock")).acquire(blocking=False)
+        lock = FileLock(labels.with_name(LOCK.format(labels.name))).acquire(blocking=False)
     except Timeout:
         raise FedEcgError(f"another review is writing {labels}; finish that one first") from None
     except OSError as error:

@@ -82,7 +82,11 @@ def evaluate(message: Message, context: Context) -> Message:
     """Step g."""
     client = _restore(context)
     model = client.finish(unpack(message.content.array_records.get("aggregate", ArrayRecord())))
-    public = replace(model, weights=unpack(context.state.array_records["public"]))
+    public = replace(
+        model,
+        weights=unpack(context.state.array_records["public"]),
+        trained_on=str(context.state["settings"]["trained_on"]),
+    )
     record, out = (Path(str(context.state["assignment"][key])) for key in ("record", "out"))
     score = evaluate_patient(model, public, client.patient, record, client.config, out)
     return Message(RecordDict({"score": pack(vars(score))}), reply_to=message)

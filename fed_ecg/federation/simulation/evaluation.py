@@ -32,6 +32,8 @@ def evaluate_patient(
     truth = record.beats.classes_at(times)
     real = truth != NOT_A_BEAT
 
+    if model.trained_on != public.trained_on:
+        model = model.having_seen(record.recording)
     save_model(model, out / "models" / f"{path.name}.safetensors")
     write_annotations(out / "annotations" / f"{path.name}.fed", found, fs)
     examples = Beats(times[real], found.classes[real]), truth[real]

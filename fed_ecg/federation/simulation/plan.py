@@ -11,10 +11,12 @@ import numpy as np
 from fed_ecg.cache import cache_folder, digest
 from fed_ecg.config import Config, Synthetic, load_config
 from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.simulation.leakage import Seen, check_unseen, seen_by
+from fed_ecg.files import writing
 from fed_ecg.recordings import synthetic
 from fed_ecg.recordings.annotated import AnnotatedRecord, read_annotated
 from fed_ecg.recordings.databases import DS1, DS2, folder_records, mitdb_records
-from fed_ecg.recordings.recording import Recording
+from fed_ecg.recordings.fingerprints import fingerprints
 
 
 @dataclass(frozen=True)
@@ -53,21 +55,27 @@ class Plan:
     public: list[Path]
     patients: list[Path]
     out: Path
+    private: bool  # whether the patients are the user's own
 
-    def check_records(self) -> None:
-        """Fail now, not after pretraining, on a record that can't be used."""
-        public = {_opening(read_annotated(path).recording): path for path in self.public}
+    def check_records(self) -> dict[Path, range]:
+        """Fail now, not after pretraining, on a record that can't be used.
+
+        Return the samples of each patient that will be scored.
+        """
+        model, spans = self.config.pretraining.model, {}
+        seen = (
+            seen_by(Path(model))
+            if model
+            else [Seen(p.name, fingerprints(read_annotated(p).recording)) for p in self.public]
+        )
         for path in self.patients:
             record = read_annotated(path, self.config.patients.lead)
-            record.test_span(self.config.patients)
+            spans[path] = record.test_span(self.config.patients)
             _check_signal(record)
             if path.name.lower() in ("public", "shared"):
                 raise FedEcgError(f"record {path} would share its model's file name; rename it")
-            if twin := public.get(_opening(record.recording)):
-                raise FedEcgError(
-                    f"patient {path} is the public record {twin.name}, whose labels pretraining sees;"
-                    " give --clients a folder without the DS1 records"
-                )
+            check_unseen(path, fingerprints(record.recording), seen, model)
+        return spans
 
 
 def make_plan(choices: Choices) -> Plan:
@@ -78,7 +86,7 @@ def make_plan(choices: Choices) -> Plan:
     patients = clients or patients
     if (config.patients.count or 0) > len(patients):
         raise FedEcgError(f"patients.count (N) is more than the {len(patients)} records there are")
-    return Plan(config, public, patients[: config.patients.count], out)
+    return Plan(config, public, patients[: config.patients.count], out, private=bool(clients))
 
 
 def cohort(config: Config, data: Path | None, with_patients: bool) -> tuple[list[Path], list[Path]]:
@@ -113,7 +121,8 @@ def _synthetic_records(cohort: Synthetic) -> tuple[list[Path], list[Path]]:
     ]
     for seed, record in enumerate(records):
         if not record.with_suffix(".hea").exists():
-            synthetic.write_synthetic_patient(record, seed, cohort.minutes * 60)
+            with writing(record):
+                synthetic.write_synthetic_patient(record, seed, cohort.minutes * 60)
     return records[: cohort.public_records], records[cohort.public_records :]
 
 
@@ -124,8 +133,3 @@ def _check_signal(record: AnnotatedRecord) -> None:
     samples = np.vstack([recording.read(at, min(at + 2000, recording.length)) for at in starts])
     if not (np.abs(np.diff(samples, axis=0)) > 0).any():
         raise FedEcgError(f"record {recording.name} is flat or empty at its beats; leave it out")
-
-
-def _opening(recording: Recording) -> str:
-    """Identify a record by its first samples, whatever its name and the order of its leads."""
-    return digest(recording.read(0, min(recording.length, 2000)).sum(axis=1))

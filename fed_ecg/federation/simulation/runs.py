@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from fed_ecg.config import load_config
 from fed_ecg.errors import FedEcgError
-from fed_ecg.federation.simulation.plan import Choices, cohort, make_plan, unused_folder
+from fed_ecg.federation.simulation.plan import Choices, Plan, cohort, make_plan, unused_folder
 from fed_ecg.files import write_text
 from fed_ecg.progress import log, quietly
 from fed_ecg.recordings.databases import folder_records
@@ -53,6 +53,15 @@ def pretrain(
     from fed_ecg.federation.public import public_model
 
     settings = load_config(config, **({} if seed is None else {"seed": seed}))
+    if settings.pretraining.model:
+        raise FedEcgError(
+            f"config {config} sets pretraining.model, which takes the place of pretraining, so"
+            " nothing would be trained; remove that setting"
+        )
+    if not settings.pretraining.trains:
+        raise FedEcgError(
+            f"with config {config} nothing would be trained; set pretraining.steps or epochs"
+        )
     extra = [record for folder in also for record in folder_records(Path(folder))]
     public, _ = cohort(settings, Path(data) if data else None, with_patients=False)
     return public_model(settings, public + extra)
@@ -86,6 +95,8 @@ def compare(
             " must not mix; compare the configs that set patients.questions among themselves"
         )
     folder = unused_folder(Path(out) if out else None, "compare")
+    data, clients = (Path(path) if path else None for path in (data, clients))
+    _check_same_beats([make_plan(Choices(each, data, clients, out=folder)) for each in configs])
     runs: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
     for seed in seeds:
         for name, config in zip(names, configs, strict=True):
@@ -97,3 +108,18 @@ def compare(
     write_text(folder / "comparison.json", json.dumps(comparison, indent=1))
     log.info(f"The runs are in {folder}")
     return comparison
+
+
+def _check_same_beats(plans: Sequence[Plan]) -> None:
+    first, *others = (plan.check_records() for plan in plans)
+    for plan, spans in zip(plans[1:], others, strict=True):
+        if spans != first:
+            remedy = (
+                "patients.test_from_minute or test_minutes"
+                if spans.keys() == first.keys()
+                else "patients.count"
+            )
+            raise FedEcgError(
+                f"{plans[0].config.name} and {plan.config.name} would score different beats, so"
+                f" their errors don't compare; give both the same {remedy}"
+            )

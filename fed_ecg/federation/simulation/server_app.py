@@ -18,6 +18,7 @@ from fed_ecg.federation.strategy import Member, PersonalisedStrategy
 from fed_ecg.files import write_text
 from fed_ecg.model.model import save_model
 from fed_ecg.progress import FLOWER_PREFIX, log, show_progress
+from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.reports.run_report import write_run_report
 from fed_ecg.reports.tables import run_table
 from fed_ecg.scoring.metrics import cohort_figures
@@ -122,6 +123,9 @@ def _metrics(strategy: PersonalisedStrategy, plan: Plan) -> dict[str, Any]:
 
 def _write_results(strategy: PersonalisedStrategy, plan: Plan, metrics: dict[str, Any]) -> None:
     shared = strategy.shared_model(len(strategy.members))
+    if strategy.history and not plan.private:  # a model for sharing identifies no private patient
+        for path in plan.patients[: len(strategy.members)]:
+            shared = shared.having_seen(read_annotated(path).recording, path.name)
     save_model(strategy.public, plan.out / "models" / "public.safetensors")
     save_model(shared, plan.out / "models" / "shared.safetensors")
     patients = plan.config.patients.model_copy(update={"count": len(strategy.members)})
