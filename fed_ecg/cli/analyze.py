@@ -15,6 +15,7 @@ from fed_ecg.errors import FedEcgError
 commands = typer.Typer()
 
 RECORDING = "WFDB, EDF, BDF or delimited text."
+UNFORESEEN = "check the file and the free memory, and if both are sound, report this as a bug"
 ModelFile = Annotated[
     Path | None, Option(help="From `personalize`, `review` or `run`. Default: the packaged model.")
 ]
@@ -40,12 +41,15 @@ def analyze(
     for file in folder.inputs:
         try:
             analysis = fed_ecg.analyze(file, fs, lead, model)
-            print(f"{file}: {summary(analysis)}\n  {folder.write(analysis)[-1]}", flush=True)
+            news = f"{file}: {summary(analysis)}\n  {folder.write(analysis)[-1]}"
             del analysis  # days of signal
-        except FedEcgError as error:
-            named = "" if str(file) in str(error) else f"{file}: "
-            print(f"error: {named}{error}", file=sys.stderr)
+        except Exception as error:  # whatever one file does, the rest get their turn
+            cause = str(error) if isinstance(error, FedEcgError) else f"{error!r}; {UNFORESEEN}"
+            named = "" if str(file) in cause else f"{file}: "
+            print(f"error: {named}{cause}", file=sys.stderr)
             failed += 1
+        else:
+            print(news, flush=True)
     if failed:
         sys.exit(f"{failed} of {len(folder.inputs)} files failed" if len(folder.inputs) > 1 else 1)
 
@@ -96,7 +100,7 @@ def monitor(
         raise FedEcgError("standard input has no sampling rate; give --fs, in Hz")
     else:
         stdin = cast(BufferedIOBase, sys.stdin.buffer)
-        chunks = read_stream(stdin, lambda text: print(f"warning: {text}", file=sys.stderr))
         live = fed_ecg.Monitor(fs, 1, model)
+        chunks = read_stream(stdin, lambda text: print(f"warning: {text}", file=sys.stderr), fs)
     for update in live.follow(chunks):
         print(json_line(update), flush=True)
