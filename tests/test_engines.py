@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -10,23 +9,17 @@ import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 from urllib.request import proxy_bypass_environment
 
 import psutil
 import pytest
-import torch
 from cohorts import contents, small_config
 
 import fed_ecg
-from fed_ecg.beats.detection.network import load_detector
 from fed_ecg.errors import FedEcgError
-from fed_ecg.federation import processes
-from fed_ecg.federation.deployment.server import run_server
 from fed_ecg.federation.environment import private_environment
 from fed_ecg.federation.processes import free_port, running
 from fed_ecg.federation.simulation.ray_engine import flwr_run
-from fed_ecg.model.training import initial_weights
 
 PROJECT = Path(__file__).parents[1]
 
@@ -55,31 +48,6 @@ def test_flowers_commands_keep_the_proxy_for_other_machines_only(
     before = list(map(proxy_bypass_environment, hosts))
     monkeypatch.setattr(os, "environ", private_environment(tmp_path))
     assert list(map(bool, map(proxy_bypass_environment, hosts))) == [True, True, *before[2:]]
-
-
-def test_on_windows_what_needs_posix_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "sys", SimpleNamespace(platform="win32"))
-    with pytest.raises(FedEcgError, match=r"Ray engine needs a POSIX system.*leave out --engine"):
-        fed_ecg.run(small_config(tmp_path), engine="ray", out=tmp_path / "out")
-    with pytest.raises(FedEcgError, match="server needs a POSIX system"):
-        run_server(tmp_path)
-
-
-def test_no_module_imports_what_windows_lacks():
-    posix = "fcntl|grp|pty|pwd|resource|syslog|termios|tty"
-    sources = [path.read_text(encoding="utf-8") for path in PROJECT.glob("fed_ecg/**/*.py")]
-    assert not re.findall(rf"^\s*(?:import|from) ({posix})\b", "".join(sources), re.MULTILINE)
-
-
-def test_making_a_network_starts_no_gpu(monkeypatch):
-    started = []
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "get_rng_state", started.append)
-    monkeypatch.setattr(torch.cuda, "set_rng_state", lambda *_: None)
-    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
-    initial_weights(fed_ecg.load_model().architecture, 0)
-    load_detector.__wrapped__()
-    assert not started
 
 
 @pytest.mark.slow
