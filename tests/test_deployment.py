@@ -177,7 +177,10 @@ def test_models_and_ending_are_the_simulations(federation, simulate, changes):
     assert network.serve().ending() == metrics["ending"]
     assert_same_model(network.site.shared, models / "shared.safetensors")
     for name in NAMES[:3]:
-        assert_same_model(network.bundle(name).model, models / f"{name}.safetensors")
+        files = network.bundle(name).model, models / f"{name}.safetensors"
+        assert_same_model(*files)
+        ours, simulated = (fed_ecg.load_model(file).fingerprints for file in files)
+        assert ours == simulated != {}
 
 
 def test_the_server_gets_masked_vectors_and_constants(federation):

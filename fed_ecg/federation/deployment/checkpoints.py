@@ -17,7 +17,9 @@ FORMAT_VERSION = 2
 def save_checkpoint(path: Path, arrays: Mapping[str, np.ndarray], **facts: Any) -> None:
     description = json.dumps({"format_version": FORMAT_VERSION, **facts})
     with replacing(path) as draft:
-        safetensors.numpy.save_file(dict(arrays), draft, {"checkpoint": description})
+        draft.touch(0o600)
+        # `save_file` would hide a full disk's OSError.
+        draft.write_bytes(safetensors.numpy.save(dict(arrays), {"checkpoint": description}))
 
 
 def load_checkpoint(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:

@@ -121,7 +121,7 @@ class Terminal:
         arrays, facts = self._load()
         client = self._restore(arrays, facts)
         base = None if aggregate is None else self._base(aggregate, client)
-        save_model(client.finish(base), self.bundle.model)
+        save_model(client.finish(base).having_seen(self.patient.recording), self.bundle.model)
         final = np.empty(0) if aggregate is None else aggregate
         save_checkpoint(self.bundle.checkpoint, arrays | {"final": final}, **facts)
         self.finished = True
