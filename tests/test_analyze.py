@@ -5,10 +5,9 @@ from typer.testing import CliRunner
 
 import fed_ecg
 from fed_ecg import FedEcgError
-from fed_ecg.analysis import classify
-from fed_ecg.analysis.events import find_events
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.detection.quality import Stretch
+from fed_ecg.beats.features import gaps, sets
 from fed_ecg.cli import app
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.annotations import beats_of, read_annotations
@@ -49,7 +48,7 @@ def test_gaps_make_no_ectopic_beats_and_no_pauses():
     analysis = fed_ecg.analyze(steady, FS)
     assert [stretch.reason for stretch in analysis.unreadable] == ["missing"] * 5
     assert len(analysis.beats) > 80 and S not in analysis.beats.classes
-    assert find_events(analysis.beats, analysis.unreadable) == []
+    assert analysis.events == []
 
 
 def test_a_beat_cut_by_a_gap_is_not_called_ventricular():
@@ -65,15 +64,15 @@ def test_features_see_an_ordinary_interval_across_a_gap():
     times = np.r_[1:20, 27.5:50]
     signal = np.zeros((51 * RATE, 1), np.float32)
     signal[np.rint(times * RATE).astype(int), 0] = 1 + np.arange(len(times))
-    excess = classify._excess(times, [Stretch(19.6, 27, "flat")])
-    spliced, moved = classify._spliced(signal, RATE, times, excess)
+    excess = gaps.excess(times, [Stretch(19.6, 27, "flat")])
+    spliced, moved = gaps.spliced(signal, RATE, times, excess)
     assert np.diff(moved) == pytest.approx(1, abs=0.01)
     assert spliced[np.rint(moved * RATE).astype(int), 0].tolist() == list(range(1, len(times) + 1))
 
 
 def test_blocks_of_beats_give_the_classes_of_one_block(monkeypatch):
     whole = fed_ecg.analyze(SIGNAL, FS).beats.classes
-    monkeypatch.setattr(classify, "BLOCK_BEATS", 40)
+    monkeypatch.setattr(sets, "BLOCK_BEATS", 40)
     assert (fed_ecg.analyze(SIGNAL, FS).beats.classes == whole).mean() > 0.97
 
 
@@ -147,7 +146,7 @@ def test_accuracy_on_a_patient_that_the_model_never_saw(mitdb):
 @pytest.mark.parametrize("name", ["102", "104", "107", "217"])
 def test_a_paced_rhythm_is_no_ventricular_run(mitdb, name):
     analysis = fed_ecg.analyze(mitdb / name)
-    runs = [e for e in find_events(analysis.beats, analysis.unreadable) if e.kind == "V run"]
+    runs = [e for e in analysis.events if e.kind == "V run"]
     assert max((run.beats for run in runs), default=0) < 15
 
 

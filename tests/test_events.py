@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fed_ecg.analysis.events import Event, EventFinder, find_events
-from fed_ecg.analysis.trends import intervals, momentary_rates, trend
-from fed_ecg.beats.detection.quality import Stretch
+from fed_ecg.analysis.events import Event, PatternFinder, find_events
+from fed_ecg.analysis.trends import momentary_rates, trend
+from fed_ecg.beats.detection.quality import Stretch, readable_intervals
 from fed_ecg.recordings.recording import CLASSES, Beats, N, V
 
 
@@ -34,13 +34,17 @@ def rhythm(text):
         ("VNVNVV", [("V bigeminy", 0, 4, 3), ("V couplet", 4, 5, 2)]),
         ("NN..N", [("pause", 1, 4, 0)]),
         ("NN__N", []),
-        ("N.._..N", []),
+        ("N._..N", []),
+        ("N.._N", [("pause", 0, 2.5, 0, True)]),
+        ("N_....N", [("pause", 1.5, 6, 0, True)]),
+        ("....N", [("pause", 0, 4, 0, True)]),
+        ("NN...", [("pause", 1, 4.5, 0, True)]),
         ("VV_VV", [("V couplet", 0, 1, 2), ("V couplet", 3, 4, 2)]),
         ("VNV_NV", []),
     ],
 )
 def test_events(text, events):
-    assert find_events(*rhythm(text)) == events
+    assert find_events(*rhythm(text), len(text) - 0.5) == [Event(*event) for event in events]
 
 
 @settings(max_examples=300)
@@ -61,21 +65,26 @@ def test_events_agree_with_their_definitions_as_patterns(pieces):
     ]
     pauses = re.finditer(r"(?<=[A-Z])\.+(?=[A-Z])", text)
     expected += [Event("pause", found.start() - 1, found.end(), 0) for found in pauses]
-    assert find_events(*rhythm(text)) == sorted(expected, key=lambda event: event.start)
+    for found in re.finditer(r"(?<=[A-Z])\.{2,}(?![A-Z.])|(?<![A-Z.])\.{4,}", text):
+        before, after = (text[i : i + 1].isalpha() for i in (found.start() - 1, found.end()))
+        start, stop = max(0, found.start() - 0.5 - before / 2), found.end() - 0.5 + after / 2
+        expected += [Event("pause", start, stop, 0, True)] * (before or stop - start >= 4)
+    expected.sort(key=lambda event: event.start)
+    assert find_events(*rhythm(text), len(text) - 0.5) == expected
 
 
 def test_a_live_run_shows_while_it_lasts_and_ends_with_the_next_beat():
-    finder = EventFinder()
+    finder = PatternFinder()
     assert [finder.beat(time, V) for time in (0, 0.5, 1)] == [[], [], []]
-    assert (finder.ongoing, finder.heart_rate) == (("V run", 0, 1, 3), 120)
-    assert finder.beat(2, N) == [("V run", 0, 1, 3)]
+    assert (finder.ongoing, finder.heart_rate) == (Event("V run", 0, 1, 3), 120)
+    assert finder.beat(2, N) == [Event("V run", 0, 1, 3)]
     assert finder.unreadable(Stretch(2.5, 9, "noisy")) == []
     assert finder.beat(3, V) == finder.beat(4, V) == finder.beat(10, N) == finder.finish() == []
     assert finder.heart_rate is None
 
 
 def test_the_finder_does_not_grow():
-    finder = EventFinder()
+    finder = PatternFinder()
     for second in range(10_000):
         finder.beat(second, V if second % 2 else N)
     assert len(pickle.dumps(finder)) < 1000
@@ -87,7 +96,9 @@ def test_rates_and_burden_leave_out_unreadable_time():
     np.testing.assert_allclose(periods.heart_rate, [60, np.nan, np.nan, 30])
     np.testing.assert_allclose(periods.burden[:, V], [25, 0, np.nan, 0])
     np.testing.assert_allclose(periods.unreadable, [0.5, 3, 3.5, 0])
-    np.testing.assert_allclose(intervals(beats, lost), [np.nan, 1, 1, 1, np.nan, np.nan, 2])
+    np.testing.assert_allclose(
+        readable_intervals(beats.times, lost), [np.nan, 1, 1, 1, np.nan, np.nan, 2]
+    )
 
 
 def test_a_momentary_rate_needs_eight_readable_intervals():

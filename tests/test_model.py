@@ -108,9 +108,9 @@ def test_classes_absent_from_the_labels_are_still_recognised():
 
 
 def test_like_beats_outvote_a_doubtful_call_but_not_a_lone_beat():
-    points = torch.randn(50, 8, generator=torch.Generator().manual_seed(0))
+    points = torch.randn(300, 8, generator=torch.Generator().manual_seed(0))
     points[1] += 100
-    probabilities = torch.tensor([[0.3, 0.7]] * 2 + [[1.0, 0.0]] * 48)
+    probabilities = torch.tensor([[0.3, 0.7]] * 2 + [[1.0, 0.0]] * 298)
     voted = with_like_beats(probabilities, points, 9)
     assert voted[0].argmax() == 0 and torch.allclose(voted[1], probabilities[1])
     assert torch.allclose(with_like_beats(probabilities[:1], points[:1], 9), probabilities[:1])

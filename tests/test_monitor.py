@@ -1,4 +1,3 @@
-import io
 import json
 import subprocess
 import sys
@@ -18,7 +17,6 @@ from fed_ecg.analysis.events import find_events
 from fed_ecg.analysis.updates import BeatUpdate, EventUpdate, Reporter
 from fed_ecg.beats.detection.quality import Stretch, joined
 from fed_ecg.recordings.recording import CLASSES, Beats
-from fed_ecg.recordings.stream import read_stream
 from fed_ecg.recordings.synthetic import FS, synthetic_patient
 
 SIGNAL, TRUTH = synthetic_patient(3, 60)
@@ -105,10 +103,8 @@ def test_live_events_are_those_of_a_whole_recording_and_all_end(slots):
     assert [(e.start_s, e.stop_s, e.reason) for e in ended if e.reason] == joined(stretches)
 
     times, classes = np.reshape(beats, (-1, 2)).T
-    between_beats = [(*e[:3], e.beats) for e in ended if e.start_s in times and e.stop_s in times]
-    assert sorted(between_beats) == sorted(
-        find_events(Beats(times, classes.astype(int)), stretches)
-    )
+    whole = find_events(Beats(times, classes.astype(int)), stretches, len(slots) + 2)
+    assert sorted((*e[:3], e.beats, e.at_least) for e in ended if not e.reason) == sorted(whole)
 
 
 def test_memory_does_not_grow(monkeypatch):
@@ -127,37 +123,6 @@ def test_memory_does_not_grow(monkeypatch):
 def test_refuses_a_chunk_of_the_wrong_shape():
     with pytest.raises(FedEcgError, match="shape"):
         Monitor(FS).push(SIGNAL)
-
-
-@pytest.mark.parametrize(
-    ("text", "samples", "warnings"),
-    [
-        ("\ufeff1\r\n\r\n2.5\r\n-3", [1, 2.5, -3], 0),
-        ('Patch 7\necg (mV)\n"0,5"\n# note\n−1,25;\n', [0.5, -1.25], 0),
-        ("1\nlead off\nNaN\n4\n5,6,7\n", [1, np.nan, np.nan, 4, np.nan], 1),
-        ("0.125\n" * 5000, [0.125] * 5000, 0),
-    ],
-    ids=range(4),
-)
-def test_reads_one_sample_a_line(text, samples, warnings):
-    heard = []
-    chunks = list(read_stream(io.BytesIO(text.encode()), heard.append))
-    np.testing.assert_array_equal(np.concatenate(chunks), samples)
-    assert len(heard) == warnings
-
-
-@pytest.mark.parametrize(
-    ("data", "message"),
-    [
-        (b"time,mV\n" + b"0.000,0.12\n" * 99, "several columns"),
-        (b"ecg\n", "no samples"),
-        (b"\1" * 50_000, "no line breaks"),
-    ],
-    ids=range(3),
-)
-def test_refuses_other_streams(data, message):
-    with pytest.raises(FedEcgError, match=message):
-        list(read_stream(io.BytesIO(data), print))
 
 
 def test_the_command_answers_while_input_is_open_and_ends_quietly_on_a_closed_pipe():

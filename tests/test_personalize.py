@@ -28,7 +28,7 @@ def same_weights(one, other):
 
 def test_labels_of_every_beat_keep_their_positions_and_hide_later_classes():
     unread = Recording("unread", FS, ("II",), len(SIGNAL), read=None)
-    beats = labelled_patient(unread, TRUTH, 1, "relative").beats
+    beats = labelled_patient(unread, TRUTH, 1, "relative").marked
     assert np.array_equal(beats.times, TRUTH.times)
     assert np.array_equal(beats.classes, np.where(TRUTH.times < 60, TRUTH.classes, UNLABELLED))
 

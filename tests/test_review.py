@@ -139,7 +139,7 @@ def test_every_kind_of_step_can_be_undone(session):
 
 
 def test_a_long_recording_is_patched_while_reviewed_and_exact_at_the_end(session, monkeypatch):
-    monkeypatch.setattr(descriptions, "STRETCH_BEATS", 400)
+    monkeypatch.setattr(descriptions, "BLOCK_BEATS", 400)
     session.answer("not a beat", session.times[300:301])
     session.answer("N", [session.times[5:7].mean()])
     restarted = Session(session.recording, session.start, session.saved)

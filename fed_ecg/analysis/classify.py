@@ -1,43 +1,31 @@
 """From the beats' times to their classes, the same for a whole recording and for a live buffer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from numpy.typing import NDArray
+from scipy.ndimage import median_filter
 
 from fed_ecg.analysis.pacing import paced
-from fed_ecg.analysis.trends import intervals
-from fed_ecg.beats.detection.quality import Stretch
+from fed_ecg.beats.cleaning import RATE
+from fed_ecg.beats.detection.heart import WAVE
+from fed_ecg.beats.detection.quality import Stretch, lost_edges
+from fed_ecg.beats.features.sets import BLOCK_BEATS
+from fed_ecg.beats.windows import cut
 from fed_ecg.model.model import Model
 from fed_ecg.model.training import predict
-from fed_ecg.recordings.recording import CLASSES, Beats, Floats, Integers, N, Q
+from fed_ecg.recordings.recording import CLASSES, Beats, F, Floats, Integers, N, Q, V
 
-BLOCK_BEATS = 12_000  # whose features are held at once
-CONTEXT_BEATS = 60  # either side of a beat, that its features depend on
 HALF_QRS = 0.1  # seconds
-MARGIN = 1  # seconds of signal either side of a beat, that its features depend on
+FADED = 0.25  # of the height of the beats around it
 
 
 def beat_probabilities(
     model: Model, signal: Floats, times: Floats, unreadable: Sequence[Stretch]
 ) -> Floats:
     """Return (beats, classes). `signal` is cleaned at `model.features.rate`."""
-    blocks = (predict(model, block) for block in beat_features(model, signal, times, unreadable))
+    blocks = (predict(model, block) for block in model.features.blocks(signal, times, unreadable))
     return np.concatenate([np.empty((0, len(CLASSES)), np.float32), *blocks])
-
-
-def beat_features(
-    model: Model, signal: Floats, times: Floats, unreadable: Sequence[Stretch]
-) -> Iterator[Floats]:
-    """Yield the beats' features in order, a block at a time."""
-    excess = _excess(times, unreadable)
-    count = -(-len(times) // BLOCK_BEATS)
-    for index in range(count):
-        start, stop = index * len(times) // count, (index + 1) * len(times) // count
-        lead_in = min(start, CONTEXT_BEATS)
-        around = slice(start - lead_in, stop + CONTEXT_BEATS)
-        spliced = _spliced(signal, model.features.rate, times[around], excess[around])
-        yield model.features.extract(*spliced)[lead_in:][: stop - start]
 
 
 def beat_classes(
@@ -45,32 +33,19 @@ def beat_classes(
 ) -> Integers:
     """Return each beat's likeliest class. `cleaned` is at RATE.
 
-    A beat that only looks ectopic, because it is paced or a part of its QRS complex is lost, is Q.
+    A beat that only looks ectopic, because it is paced, has faded or is partly lost, is Q.
     """
     classes = probabilities.argmax(axis=1)
     classes[paced(cleaned, Beats(times, classes))] = Q
-    lost = np.ravel([stretch[:2] for stretch in unreadable if stretch.reason != "noisy"])
-    cut = lost.searchsorted(times - HALF_QRS) != lost.searchsorted(times + HALF_QRS)
-    classes[cut & (classes != N)] = Q
+    lost = lost_edges(unreadable)
+    is_cut = lost.searchsorted(times - HALF_QRS) != lost.searchsorted(times + HALF_QRS)
+    classes[is_cut & (classes != N)] = Q
+    classes[np.isin(classes, (V, F)) & _faded(cleaned, times)] = Q
     return classes
 
 
-def _excess(times: Floats, unreadable: Sequence[Stretch]) -> Floats:
-    """Return by how much each interval that spans unreadable time outlasts those around it."""
-    readable = intervals(Beats(times, np.zeros(len(times), int)), unreadable)
-    known = np.isfinite(readable)
-    total, count = uniform_filter1d([np.nan_to_num(readable), known], 17)
-    usual = (total + 0.8e-6) / (count + 1e-6)  # 0.8 s where no interval nearby is readable
-    return np.where(known, 0, np.diff(times, prepend=times[:1]) - usual).clip(0)
-
-
-def _spliced(signal: Floats, rate: int, times: Floats, excess: Floats) -> tuple[Floats, Floats]:
-    """Return the beats' own signal without the excess, so that none by a gap looks early or late."""
-    cuts = np.rint(np.r_[0, excess[1:]] * rate).astype(int)
-    after = np.flatnonzero(cuts)
-    kept = times[after] - times[after - 1] - excess[after]
-    seams = np.rint((times[after - 1] + 0.6 * kept) * rate).astype(int)  # after the T wave
-    starts = np.r_[max(0, int((times[0] - MARGIN) * rate)), seams + cuts[after]]
-    stops = np.r_[seams, int((times[-1] + MARGIN) * rate)]
-    pieces = [signal[start:stop] for start, stop in zip(starts, stops, strict=True)]
-    return np.concatenate(pieces), times - (starts[0] + cuts.cumsum()) / rate
+def _faded(cleaned: Floats, times: Floats) -> NDArray[np.bool_]:
+    """Tell which beats are far smaller than those around them, as by a poor contact."""
+    blocks = np.array_split(np.rint(times * RATE).astype(int), len(times) // BLOCK_BEATS + 1)
+    heights = np.concatenate([np.ptp(cut(cleaned, b, WAVE), axis=2).max(axis=1) for b in blocks])
+    return heights < FADED * median_filter(heights, 31)

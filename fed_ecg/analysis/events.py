@@ -2,12 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterable
+from heapq import merge
 from typing import NamedTuple
 
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import CLASSES, Beats, N, S, V
 
 PAUSE_SECONDS = 2.0
+ASYSTOLE_SECONDS = 4.0  # without a beat, that are a pause even if no beat was read before them
 PATTERNS = ("run", "bigeminy", "trigeminy")  # by the number of N beats between ectopic ones
 PATTERN_BEATS = 3  # ectopic beats that make a pattern; two in a row are a couplet
 RATE_INTERVALS = 8  # a momentary heart rate is the mean over this many
@@ -21,14 +23,35 @@ class Event(NamedTuple):
     start: float
     stop: float
     beats: int
+    at_least: bool = False  # a pause that unreadable time or an end of the recording cuts short
 
     @property
     def seconds(self) -> float:
         return self.stop - self.start
 
 
-class EventFinder:
-    """Takes beats and unreadable stretches in order of time, and returns events as they end."""
+class PauseFinder:
+    """Takes beats and unreadable stretches in order of time, and returns pauses as they end."""
+
+    def __init__(self) -> None:
+        self._since, self._after_beat = 0.0, False  # readable and without a beat since then
+
+    def until(self, time: float, at_beat: bool = False) -> list[Event]:
+        """Return the pause under way, if it is one by `time`."""
+        pause = Event("pause", self._since, time, 0, at_least=not (self._after_beat and at_beat))
+        shortest = PAUSE_SECONDS if self._after_beat else ASYSTOLE_SECONDS
+        return [pause] if pause.seconds >= shortest else []
+
+    def take(self, start: float, stop: float, is_beat: bool) -> list[Event]:
+        """Take a beat, which stops where it starts, or a stretch."""
+        ended = self.until(start, is_beat)
+        if stop >= self._since:
+            self._since, self._after_beat = stop, is_beat
+        return ended
+
+
+class PatternFinder:
+    """Takes beats and unreadable stretches in order of time, and returns patterns as they end."""
 
     def __init__(self) -> None:
         self._readable_from = float("-inf")
@@ -61,7 +84,7 @@ class EventFinder:
             return []
         events = []
         if self._recent and time - self._recent[-1] >= PAUSE_SECONDS:
-            events = [*self.finish(), Event("pause", self._recent[-1], time, 0)]
+            events = self.finish()
         self._recent.append(time)
 
         if beat_class == N:
@@ -96,12 +119,13 @@ class EventFinder:
         return events
 
 
-def find_events(beats: Beats, unreadable: Iterable[Stretch]) -> list[Event]:
-    """Return all events of a recording, in order of time."""
-    finder, events = EventFinder(), []
-    stretches = deque(sorted(unreadable))
-    for time, beat_class in zip(beats.times.tolist(), beats.classes.tolist(), strict=True):
-        while stretches and stretches[0].start <= time:
-            events += finder.unreadable(stretches.popleft())
-        events += finder.beat(time, beat_class)
-    return events + finder.finish()
+def find_events(beats: Beats, unreadable: Iterable[Stretch], seconds: float) -> list[Event]:
+    """Return all events of a recording that lasts `seconds`, in order of time."""
+    patterns, pauses, events = PatternFinder(), PauseFinder(), []
+    each_beat = zip(beats.times.tolist(), beats.classes.tolist(), strict=True)
+    for news in merge(unreadable, each_beat, key=lambda each: each[0]):
+        if isinstance(news, Stretch):
+            events += patterns.unreadable(news) + pauses.take(news.start, news.stop, is_beat=False)
+        else:
+            events += patterns.beat(*news) + pauses.take(news[0], news[0], is_beat=True)
+    return events + patterns.finish() + pauses.until(seconds)

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fed_ecg.analysis.classify import MARGIN, beat_classes, beat_probabilities
+from fed_ecg.analysis.classify import beat_classes, beat_probabilities
 from fed_ecg.analysis.inputs import ModelSource, as_model
 from fed_ecg.analysis.updates import Reporter, Update
 from fed_ecg.beats.cleaning import RATE, clean
 from fed_ecg.beats.detection.live import AHEAD, STEP, LiveDetector, Settled, Tail
 from fed_ecg.beats.detection.quality import FRAME_RATE, Stretch, joined
+from fed_ecg.beats.features.gaps import MARGIN
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.limits import check_rate
 from fed_ecg.recordings.recording import Floats, N

@@ -1,10 +1,12 @@
 """What the analysis of one recording yields."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fed_ecg.analysis.events import Event, find_events
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import Beats, Floats
@@ -28,3 +30,8 @@ class Analysis:
     @property
     def seconds(self) -> float:
         return len(self.signal) / RATE
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """Pauses and patterns of ectopic beats, in order of time."""
+        return find_events(self.beats, self.unreadable, self.seconds)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fed_ecg.analysis.events import RATE_INTERVALS
-from fed_ecg.beats.detection.quality import Stretch
+from fed_ecg.beats.detection.quality import Stretch, readable_intervals, unreadable_before
 from fed_ecg.recordings.recording import CLASSES, Beats, Floats, Integers
 
 
@@ -31,30 +31,18 @@ def trend(beats: Beats, unreadable: Sequence[Stretch], seconds: float, period: f
     periods = len(edges) - 1
     index = np.searchsorted(edges[1:-1], beats.times, "right")
     counts = np.bincount(index * len(CLASSES) + beats.classes, minlength=periods * len(CLASSES))
-    rr = intervals(beats, unreadable)
+    rr = readable_intervals(beats.times, unreadable)
     known = np.isfinite(rr)
     number, total = (np.bincount(index[known], weights, periods) for weights in (None, rr[known]))
-    lost = np.diff(_unreadable_before(edges, unreadable))
+    lost = np.diff(unreadable_before(edges, unreadable))
     return Trend(edges, counts.reshape(periods, -1), _ratio(60 * number, total), lost)
-
-
-def intervals(beats: Beats, unreadable: Sequence[Stretch]) -> Floats:
-    """Return each beat's seconds since the one before: NaN if any of them were unreadable."""
-    lost = np.diff(_unreadable_before(beats.times, unreadable), prepend=0)
-    return np.where(lost > 0, np.nan, np.diff(beats.times, prepend=np.nan))
 
 
 def momentary_rates(beats: Beats, unreadable: Sequence[Stretch]) -> Floats:
     """Return the heart rate over the RATE_INTERVALS that end at each beat, if all are readable."""
-    rr = np.append(intervals(beats, unreadable), np.nan)  # `convolve` refuses an empty array
+    rr = readable_intervals(beats.times, unreadable)
+    rr = np.append(rr, np.nan)  # `convolve` refuses an empty array
     return 60 * RATE_INTERVALS / np.convolve(rr, np.ones(RATE_INTERVALS))[: len(beats)]
-
-
-def _unreadable_before(times: Floats, unreadable: Sequence[Stretch]) -> Floats:
-    """Return the unreadable seconds up to each time."""
-    bounds = np.array([(0, 0), *(stretch[:2] for stretch in unreadable)], float)
-    totals = np.cumsum(bounds[:, 1] - bounds[:, 0])
-    return np.interp(times, bounds.ravel(), np.append(0, np.repeat(totals, 2)[:-1]))
 
 
 def _ratio(above: Floats | Integers, below: Floats | Integers) -> Floats:

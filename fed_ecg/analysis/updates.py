@@ -5,12 +5,11 @@ from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fed_ecg.analysis.events import PATTERN_BEATS, PAUSE_SECONDS, Event, EventFinder
+from fed_ecg.analysis.events import PATTERN_BEATS, Event, PatternFinder, PauseFinder
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import CLASSES, Floats
 
 REPEAT_SECONDS = 1.9  # by which a lasting event has grown when it is reported again
-ASYSTOLE_SECONDS = 4.0  # without a beat, that are a pause even if no beat was read before them
 
 
 class BeatUpdate(NamedTuple):
@@ -27,6 +26,7 @@ class EventUpdate(NamedTuple):
     ongoing: bool
     beats: int = 0  # the ectopic ones
     reason: str | None = None  # why it is unreadable
+    at_least: bool = False  # a pause that goes on, or was cut short
 
 
 Update = BeatUpdate | EventUpdate
@@ -37,18 +37,17 @@ def json_line(update: Update) -> str:
         name.removeprefix("beat_"): round(value, 3) if isinstance(value, float) else value
         for name, value in update._asdict().items()
     }
-    return json.dumps(fields)
+    return json.dumps(fields, allow_nan=False)
 
 
 class Reporter:
     """Hears of beats twice: when they are found, and later when they have a class."""
 
     def __init__(self) -> None:
-        self._events = EventFinder()
+        self._patterns, self._pauses = PatternFinder(), PauseFinder()
         self._queued: deque[Stretch] = deque()  # until the beats before them have their classes
         self._unclassified: deque[float] = deque()
         self._unreadable: Stretch | None = None  # the one under way
-        self._quiet_from, self._after_beat = 0.0, False  # readable and without a beat since then
         self._now = 0.0
         self._announced: dict[tuple[str, float], float] = {}  # an open event's latest stop_s
 
@@ -57,8 +56,7 @@ class Reporter:
         updates: list[Update] = []
         news = [*((time, time, None) for time in times.tolist()), *unreadable]
         for start, stop, reason in sorted(news, key=lambda each: each[:2]):
-            updates += self._end_pause(start, at_beat=reason is None)
-            self._quiet_from, self._after_beat = stop, reason is None
+            updates += map(_update, self._pauses.take(start, stop, is_beat=reason is None))
             if self._unreadable and self._unreadable[1:] == (start, reason):
                 self._unreadable = self._unreadable._replace(stop=stop)
             else:
@@ -72,8 +70,8 @@ class Reporter:
         """Take the class of the next beat."""
         ended = self._pass_unreadable()
         self._unclassified.popleft()
-        ended += [event for event in self._events.beat(time, beat_class) if event.kind != "pause"]
-        beat = BeatUpdate(time, CLASSES[beat_class], confidence, self._events.heart_rate)
+        ended += self._patterns.beat(time, beat_class)
+        beat = BeatUpdate(time, CLASSES[beat_class], confidence, self._patterns.heart_rate)
         return [*map(_update, ended), beat]
 
     def lasting(self, now: float) -> list[Update]:
@@ -83,10 +81,10 @@ class Reporter:
         if self._unreadable and self._unreadable.stop < now - 0.01:
             updates += self._end_unreadable()
         lasting = []
-        if pause := self._pause(now):  # by now the beat before it has its class
-            updates += map(_update, self._events.finish())
+        for pause in self._pauses.until(now):  # by now the beat before it has its class
+            updates += map(_update, self._patterns.finish())
             lasting.append(_update(pause, ongoing=True))
-        if (pattern := self._events.ongoing) and pattern.beats >= PATTERN_BEATS:
+        if (pattern := self._patterns.ongoing) and pattern.beats >= PATTERN_BEATS:
             lasting.append(_update(pattern, ongoing=True))
         if self._unreadable:
             lasting.append(_unreadable_update(self._unreadable, ongoing=True))
@@ -101,34 +99,27 @@ class Reporter:
 
     def finish(self) -> list[Update]:
         """End all that is open."""
-        ended = map(_update, self._events.finish())
-        return [*ended, *self._end_pause(self._now, at_beat=False), *self._end_unreadable()]
-
-    def _pause(self, until: float) -> Event | None:
-        shortest = PAUSE_SECONDS if self._after_beat else ASYSTOLE_SECONDS
-        pause = Event("pause", self._quiet_from, until, 0)
-        return pause if pause.seconds >= shortest else None
-
-    def _end_pause(self, time: float, at_beat: bool) -> list[Update]:
-        pause = self._pause(time)
-        return [_update(pause)] if pause and (at_beat or pause[:2] in self._announced) else []
+        ended = self._patterns.finish() + self._pauses.until(self._now)
+        return [*map(_update, ended), *self._end_unreadable()]
 
     def _end_unreadable(self) -> list[Update]:
         stretch, self._unreadable = self._unreadable, None
         return [_unreadable_update(stretch)] if stretch else []
 
     def _pass_unreadable(self) -> list[Event]:
-        """Tell the event finder of the stretches before the first beat that has no class yet."""
+        """Tell the pattern finder of the stretches before the first beat that has no class yet."""
         ended = []
         while self._queued and not (
             self._unclassified and self._unclassified[0] < self._queued[0].start
         ):
-            ended += self._events.unreadable(self._queued.popleft())
+            ended += self._patterns.unreadable(self._queued.popleft())
         return ended
 
 
 def _update(event: Event, ongoing: bool = False) -> EventUpdate:
-    return EventUpdate(event.kind, event.start, event.stop, ongoing, event.beats)
+    return EventUpdate(
+        event.kind, event.start, event.stop, ongoing, event.beats, None, event.at_least
+    )
 
 
 def _unreadable_update(stretch: Stretch, ongoing: bool = False) -> EventUpdate:

@@ -5,6 +5,9 @@ from torch import Tensor
 
 BLOCK_BEATS = 2500  # among which like beats are sought
 OWN_VOTES = 6  # against at most one of each like beat
+ENOUGH_BEATS = (
+    300  # among fewer, an ectopic beat often has no like, so the others' votes count less
+)
 
 
 def with_like_beats(probabilities: Tensor, points: Tensor, count: int) -> Tensor:
@@ -23,5 +26,6 @@ def _vote(probabilities: Tensor, points: Tensor, count: int) -> Tensor:
     nearest, others = partial.topk(min(count, len(points) - 1), largest=False)
     squared = (nearest + lengths[:, None]).clamp_min(1e-6)
     votes = torch.exp(-squared / (12 * squared[:, -1:].median()))
+    votes *= min(1, len(points) / ENOUGH_BEATS)
     total = OWN_VOTES * probabilities + (votes[..., None] * probabilities[others]).sum(dim=1)
     return total / total.sum(dim=1, keepdim=True)

@@ -36,7 +36,7 @@ def pretrain(patients: Sequence[Patient], config: Config, data: str) -> Model:
         real = real[rng.permutation(len(real))[: schedule.beats]]
         return train(model, real, remixed, schedule, rng).weights
 
-    contents = in_threads(lambda p: digest(p.fingerprint, p.beats.classes), patients)
+    contents = in_threads(lambda p: digest(p.fingerprint, p.marked.classes), patients)
     return model.with_weights(
         cached(compute, config.architecture.network, schedule, seed, *contents)
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fed_ecg.analysis.result import Analysis
-from fed_ecg.analysis.trends import intervals
+from fed_ecg.beats.detection.quality import readable_intervals
 from fed_ecg.files import replacing
 from fed_ecg.recordings.recording import CLASSES
 
@@ -19,7 +19,7 @@ def write_beat_table(analysis: Analysis, path: Path) -> None:
     beats, probabilities = analysis.beats, analysis.probabilities.reshape(-1, len(CLASSES))
     reviewed = np.zeros(len(beats)) if analysis.reviewed is None else analysis.reviewed
     confidence = np.where(reviewed, 1, probabilities[np.arange(len(beats)), beats.classes])
-    rr = intervals(beats, analysis.unreadable)
+    rr = readable_intervals(beats.times, analysis.unreadable)
     columns = (beats.times, beats.classes, confidence, rr, probabilities, reviewed)
     line = "%.3f,%s" + ",%.3f" * (2 + len(CLASSES)) + ",%d\n"
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:

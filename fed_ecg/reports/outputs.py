@@ -20,6 +20,7 @@ from fed_ecg.recordings.formats import WFDB_SIGNAL_FILES
 from fed_ecg.recordings.recording import CLASSES
 from fed_ecg.reports.beat_table import is_beat_table, write_beat_table
 from fed_ecg.reports.recording_report import recording_report
+from fed_ecg.reports.strips import describe, longest
 
 SUFFIXES = (".fed", ".csv", ".html")
 LONGEST_NAME = 255  # bytes
@@ -98,7 +99,11 @@ def summary(analysis: Analysis) -> str:
     lost = sum(stretch.stop - stretch.start for stretch in analysis.unreadable)
     reasons = ", ".join(sorted({stretch.reason for stretch in analysis.unreadable}))
     unreadable = f"; {lost:,.1f} s unreadable ({reasons})" if lost else ""
-    return f"{len(analysis.beats):,} beats ({classes}){unreadable}"
+    paused = ""
+    if pauses := [event for event in analysis.events if event.kind == "pause"]:
+        how_many = "a pause of" if len(pauses) == 1 else f"{len(pauses):,} pauses, the longest"
+        paused = f"; {how_many} {describe(longest(pauses))}"
+    return f"{len(analysis.beats):,} beats ({classes}){paused}{unreadable}"
 
 
 def shortened(name: str, room: int) -> str:

@@ -6,9 +6,10 @@ import numpy as np
 from markupsafe import Markup
 
 from fed_ecg.analysis import trends
-from fed_ecg.analysis.events import KINDS, PAUSE_SECONDS, RATE_INTERVALS, Event, find_events
+from fed_ecg.analysis.events import KINDS, PAUSE_SECONDS, RATE_INTERVALS, Event
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.cleaning import RATE
+from fed_ecg.beats.detection.quality import readable_intervals
 from fed_ecg.recordings.recording import CLASSES, Floats, S, V
 from fed_ecg.reports import charts
 from fed_ecg.reports.page import clock, duration, render
@@ -37,8 +38,7 @@ WAVE = np.arange(round(-0.3 * RATE), round(0.5 * RATE))  # samples around a beat
 
 def recording_report(analysis: Analysis) -> str:
     """Return a self-contained HTML page."""
-    beats, unreadable = analysis.beats, analysis.unreadable
-    events = find_events(beats, unreadable)
+    beats, unreadable, events = analysis.beats, analysis.unreadable, analysis.events
     by_kind = {kind: [event for event in events if event.kind == kind] for kind in KINDS}
     whole, hours = _trend(analysis, analysis.seconds + 1), _trend(analysis, HOUR)
     rates = trends.momentary_rates(beats, unreadable)
@@ -83,7 +83,7 @@ def _rate_chart(analysis: Analysis) -> Markup:
     trend = _trend(analysis, period)
     if period == 1:
         name, times = "Beat to beat", analysis.beats.times
-        rates: Floats = 60 / trends.intervals(analysis.beats, analysis.unreadable)
+        rates: Floats = 60 / readable_intervals(analysis.beats.times, analysis.unreadable)
         spans = [(stretch.start, stretch.stop) for stretch in analysis.unreadable]
     else:
         name, times = f"Mean over {duration(period)}", (trend.edges[:-1] + trend.edges[1:]) / 2

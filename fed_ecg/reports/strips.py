@@ -42,7 +42,8 @@ def main_strips(analysis: Analysis, events: list[Event], rates: Floats) -> list[
 
 def describe(event: Event) -> str:
     if event.kind == "pause":
-        return f"{event.seconds:.2f} s"
+        length = f"{event.seconds:.2f} s" if event.seconds < 600 else duration(event.seconds)
+        return f"at least {length}" if event.at_least else length
     if event.kind.endswith("geminy"):
         return f"{event.beats:,} ectopic beats in {duration(event.seconds)}"
     return f"{event.beats:,} beats at {60 * (event.beats - 1) / event.seconds:.0f} bpm"

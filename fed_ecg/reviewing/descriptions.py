@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fed_ecg.analysis.classify import CONTEXT_BEATS
-from fed_ecg.beats.features.sets import STRETCH_BEATS
+from fed_ecg.beats.features.sets import BLOCK_BEATS, CONTEXT_BEATS
 from fed_ecg.recordings.recording import Floats, Integers
 
 Describe = Callable[[Floats], tuple[Floats, Floats]]  # beats' times to `training.embed`'s results
@@ -49,11 +48,11 @@ class Descriptions:
         if not len(differing) and (self.exact or not exact):
             return self
         start, stop = 0, len(times)
-        if not exact and len(times) > STRETCH_BEATS:
+        if not exact and len(times) > BLOCK_BEATS:
             first, last = np.searchsorted(times, differing[[0, -1]]).tolist()
             start, stop = max(start, first - CONTEXT_BEATS), min(stop, last + CONTEXT_BEATS)
-        lead_in = min(start, STRETCH_BEATS // 4)  # beats that show the patient's ordinary one
-        around = times[start - lead_in : stop + STRETCH_BEATS // 4]
+        lead_in = min(start, BLOCK_BEATS // 4)  # beats that show the patient's ordinary one
+        around = times[start - lead_in : stop + BLOCK_BEATS // 4]
         inputs, logits = (part[lead_in:][: stop - start] for part in self.describe(around))
         whole = stop - start == len(times)
         kept = self.patches[:0] if whole else self.patches

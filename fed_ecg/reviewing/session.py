@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from fed_ecg.analysis.analyze import model_signal
-from fed_ecg.analysis.classify import beat_classes, beat_features
+from fed_ecg.analysis.classify import beat_classes
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.cleaning import clean_recording
 from fed_ecg.beats.detection.finder import find_beats
@@ -145,6 +145,6 @@ class Session:
         return self.times[classes == Q]
 
     def _describe(self, times: Floats) -> tuple[Floats, Floats]:
-        blocks = beat_features(self.start, self._signal, times, self.found.unreadable)
+        blocks = self.start.features.blocks(self._signal, times, self.found.unreadable)
         inputs, logits = zip(*(embed(self.start, block) for block in blocks), strict=True)
         return np.concatenate(inputs), np.concatenate(logits)

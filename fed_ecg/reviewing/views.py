@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from fed_ecg.analysis.trends import intervals
 from fed_ecg.beats.cleaning import RATE
+from fed_ecg.beats.detection.quality import readable_intervals
 from fed_ecg.beats.windows import cut
 from fed_ecg.model.examples import UNLABELLED
 from fed_ecg.model.labelling import is_near
-from fed_ecg.recordings.recording import CLASSES, Beats, Floats, Integers, N
+from fed_ecg.recordings.recording import CLASSES, Floats, Integers, N
 from fed_ecg.reports.charts import CLASS_COLOURS
 from fed_ecg.reviewing.groups import MIXED, find_shapes
 from fed_ecg.reviewing.session import RECENT, Session
@@ -158,7 +158,7 @@ class Views:
     def _overview(self) -> Json:
         """Return the heart rate, and where the beats that aren't N lie."""
         session, seconds = self.session, self.session.recording.seconds
-        between = intervals(Beats(session.times, session.classes), session.found.unreadable)
+        between = readable_intervals(session.times, session.found.unreadable)
         known = np.isfinite(between)
         width = max(5, seconds / OVERVIEW_COLUMNS)
         column = (session.times[known] // width).astype(int)

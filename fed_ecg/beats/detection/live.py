@@ -31,7 +31,7 @@ class LiveDetector:
 
     def __init__(self, fs: float, leads: int = 1, detector: Detector | None = None) -> None:
         self.fs = fs
-        self._finder = Finder(fs, detector)
+        self._finder = Finder(fs, leads, detector)
         self._cleaner = _Cleaner(fs, leads)
         self._raw, self._cleaned = Tail(leads), Tail(leads)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from scipy.ndimage import correlate1d, median_filter
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, relu
@@ -117,7 +117,7 @@ class Detector(nn.Module):
 def save_detector(detector: Detector, path: Path) -> None:
     """Write the weights, at half precision."""
     with replacing(path) as draft:
-        save_file({name: w.half() for name, w in detector.state_dict().items()}, draft, FORMAT)
+        draft.write_bytes(save({k: w.half() for k, w in detector.state_dict().items()}, FORMAT))
 
 
 @cache
