@@ -17,7 +17,7 @@ from fed_ecg.recordings.recording import S, V
 from fed_ecg.reports.tables import table
 
 LENGTHS = (10, 15, 30, 60, 120, 300)  # seconds
-EACH = 10  # beats of a class from a record, at most
+EACH = 30  # beats of a class from a record, at most
 EDGE = 1.5  # seconds of a strip, at least, either side of the beat
 
 
@@ -30,9 +30,8 @@ def main(data: Annotated[Path, typer.Option(help="The MIT-BIH folder.")]) -> Non
         is_lone = np.convolve(beats.classes > 0, np.ones(5), "same") == 1
         is_right = beats.classes == record.beats.classes_at(beats.times)
         for kind in (S, V):
-            for time in rng.permutation(beats.times[is_lone & is_right & (beats.classes == kind)])[
-                :EACH
-            ]:
+            times = beats.times[is_lone & is_right & (beats.classes == kind)]
+            for time in rng.permutation(times)[:EACH]:
                 for seconds in LENGTHS:
                     first = max(0, round((time - rng.uniform(EDGE, seconds - EDGE)) * fs))
                     first = min(first, len(signal) - round(seconds * fs))

@@ -105,3 +105,8 @@ def test_a_real_heart_that_stops_for_a_minute(read, mitdb):
     still = signal[cut] + np.random.default_rng(0).normal(0, 0.01, (60 * 360, 2))
     stopped = np.vstack([signal[:cut], still, signal[cut:]])
     assert read(stopped, 360) == ([pause(last, resumed + 60, False)], set())
+
+
+def test_beats_after_huge_artefacts_are_no_pause(read):
+    steps = np.random.default_rng(0).normal(0, 30, (40, 2)).repeat(FS // 5, axis=0)
+    assert not [p for p in read(np.vstack([steps, SIGNAL]))[0] if p[1] > 12]

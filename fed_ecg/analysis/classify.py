@@ -17,7 +17,7 @@ from fed_ecg.model.training import predict
 from fed_ecg.recordings.recording import CLASSES, Beats, F, Floats, Integers, N, Q, V
 
 HALF_QRS = 0.1  # seconds
-FADED = 0.25  # of the height of the beats around it
+FADED = 0.3  # of the height of the beats around it
 
 
 def beat_probabilities(

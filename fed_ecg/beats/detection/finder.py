@@ -110,13 +110,15 @@ class Finder:
         peaks = peaks[(peaks >= new.start - 1) & (peaks < new.stop)].clip(new.start + 0.01)
         peaks = peaks[(first + peaks) / FRAME_RATE >= self._last_beat + REFRACTORY]
         peaks = peaks[each_lead.min(axis=0)[peaks.astype(int)] == READABLE]
-        at = peaks.astype(int)
+        at, recent_noise = peaks.astype(int), _mean_so_far(noise, 2 * SECOND)
         seen = Sightings(
             frames=first + peaks,
-            waves=cut(leads.T, peaks * FRAME, WAVE),
+            waves=cut(
+                leads.T[: len(cleaned) - (first - self.cleaned_from) * FRAME], peaks * FRAME, WAVE
+            ),
             levels=local[:, at].T,
             hums=mains_hum(raw, self.fs, at)[0],
-            clear=_mean_so_far(noise, 2 * SECOND)[at] < 0.1,
+            clear=recent_noise[at] < 0.1,
         )
         peaks = peaks[self._heart.admit(seen)]
 
@@ -126,7 +128,9 @@ class Finder:
         amount, share = (each.T for each in mains_hum(raw, self.fs, silent))
         is_off = (share > HUM_ALONE) & (amount > HUM_RISE * hum[:, silent])
         each_lead[:, silent] = np.where(is_off, FLAT, each_lead[:, silent])
-        noise[_is_quiet(local, np.maximum(usual, level), each_lead == READABLE)] = 0
+        quiet = _is_quiet(local, np.maximum(usual, level), each_lead == READABLE)
+        peaks = peaks[~(quiet & (recent_noise > 0.5))[peaks.astype(int)]]
+        noise[quiet] = 0
 
         states = each_lead.min(axis=0)[new]
         states[self._noisy(noise, new) & (states == READABLE)] = NOISY

@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from fed_ecg.recordings.recording import Floats
 
 REMEMBERED = 15  # beats
+RECURS_WITHIN = 3  # detections
 WAVE = np.arange(-14, 66)  # cleaned samples of a beat's QRS complex and T wave
 QRS = slice(0, 29)  # within WAVE
 FAINT = 0.2  # of the latest beats' steepness; P waves stay below it
 ALIKE = 0.85  # the correlation by which a faint beat is the same beat at a lower gain
 MANY = 0.4  # of the latest beats: a P wave may well look like a few ventricular ones
-NARROW = 6  # samples (33 ms) above half its height. No P wave is as narrow
+NARROW = 7  # samples (39 ms) above half its height. No P wave is as narrow
 
 
 class Sightings(NamedTuple):
@@ -38,17 +39,25 @@ class Sightings(NamedTuple):
 
 
 class Heart:
-    """Remembers the latest clear beats, for as long as no others come."""
+    """Remembers the latest beats, for as long as no others come.
+
+    Only clear ones whose shape recurs count, since the beats after an artefact would look faint.
+    """
 
     def __init__(self, leads: int) -> None:
         nothing = np.zeros((1, leads))  # before the first beat, nothing is faint or quiet
         waves = np.zeros((1, leads, len(WAVE)))
         self._beats = Sightings(np.array([-np.inf]), waves, nothing, nothing, np.array([True]))
+        self._previous = waves.repeat(RECURS_WITHIN, axis=0)
 
     def admit(self, seen: Sightings) -> NDArray[np.bool_]:
         """Return which of the next detections are beats, and remember those."""
         self._beats = self._beats.rows(slice(-2 * REMEMBERED, None))
         is_beat, steepness, done = np.ones(len(seen.frames), bool), _steepness(seen.waves), 0
+        waves = np.concatenate([self._previous, seen.waves])
+        earlier = np.stack([waves[shift:][: len(is_beat)] for shift in range(RECURS_WITHIN)])
+        is_sound = seen.clear & _are_alike(seen.waves, earlier).any(axis=(0, 2))
+        self._previous = waves[-RECURS_WITHIN:]
         while done < len(is_beat):
             latest = self._beats.waves[-REMEMBERED:]
             # All up to the first that could be faint are beats. That one needs a closer look.
@@ -57,7 +66,7 @@ class Heart:
             if doubtful[0]:
                 is_beat[done] = _is_beat(seen.waves[done], seen.clear[done], latest)
             stop = done + max(1, int(np.argmax([*doubtful, True])))
-            rows = done + np.flatnonzero((is_beat & seen.clear)[done:stop])
+            rows = done + np.flatnonzero((is_beat & is_sound)[done:stop])
             self._beats, done = self._beats.then(seen.rows(rows)), stop
         return is_beat
 
