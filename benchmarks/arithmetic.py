@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from fed_ecg.config import load_config
-from fed_ecg.model.examples import Examples
 from fed_ecg.model.model import Model
-from fed_ecg.model.training import initial_weights, train
+from fed_ecg.training.examples import Examples
+from fed_ecg.training.loop import initial_weights, train
 
 STEPS = 1000
 

@@ -16,7 +16,6 @@ import typer
 
 import fed_ecg
 from fed_ecg.files import write_text
-from fed_ecg.model.labelling import is_near
 from fed_ecg.recordings.annotated import AnnotatedRecord, read_annotated
 from fed_ecg.recordings.annotations import write_annotations
 from fed_ecg.recordings.databases import DS2, folder_records, mitdb_records
@@ -27,6 +26,7 @@ from fed_ecg.reports.tables import percent, table
 from fed_ecg.reviewing.oracle import ask_oracle
 from fed_ecg.reviewing.session import Session
 from fed_ecg.scoring.ec57 import confusion_matrix, errors, figures
+from fed_ecg.training.labelling import is_near
 
 SCORED_FROM = 300  # seconds
 BUDGETS = (0, 2, 5, 10, 15, 20, 30, 40, 50)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from fed_ecg.analysis.analyze import analyze as analyze
     from fed_ecg.analysis.monitor import Monitor as Monitor
-    from fed_ecg.analysis.personalize import personalize as personalize
     from fed_ecg.analysis.result import Analysis as Analysis
     from fed_ecg.errors import FedEcgError as FedEcgError
     from fed_ecg.federation.simulation.runs import compare as compare
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from fed_ecg.model.model import save_model as save_model
     from fed_ecg.reports.outputs import write_outputs as write_outputs
     from fed_ecg.reviewing.review import review as review
+    from fed_ecg.training.personalize import personalize as personalize
 
 _HOMES = {
     "Analysis": "analysis.result",
@@ -27,7 +27,7 @@ _HOMES = {
     "analyze": "analysis.analyze",
     "compare": "federation.simulation.runs",
     "load_model": "model.model",
-    "personalize": "analysis.personalize",
+    "personalize": "training.personalize",
     "pretrain": "federation.simulation.runs",
     "review": "reviewing.review",
     "run": "federation.simulation.runs",

@@ -62,6 +62,12 @@ def trim_cache() -> None:
 @cache
 def _code_digest() -> str:
     package = Path(__file__).parent
-    sources = sorted([*package.glob("beats/**/*.py"), *package.glob("model/*.py")])
+    sources = sorted(
+        [
+            *package.glob("beats/**/*.py"),
+            *package.glob("model/*.py"),
+            *package.glob("training/**/*.py"),
+        ]
+    )
     libraries = map(version, ("neurokit2", "numpy", "scipy", "torch"))
     return digest(*(path.read_bytes() for path in sources), *libraries)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from fed_ecg import load_model
 from fed_ecg.config import Architecture
-from fed_ecg.model.training import initial_weights
+from fed_ecg.training.loop import initial_weights
 
 
 def window_model():

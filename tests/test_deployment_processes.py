@@ -40,7 +40,7 @@ from fed_ecg.federation.deployment.terminal import Terminal
 from fed_ecg.federation.environment import private_environment
 from fed_ecg.federation.processes import free_port, running, wait_for_port
 from fed_ecg.model.model import PACKAGED
-from fed_ecg.model.training import predict
+from fed_ecg.model.prediction import predict
 from fed_ecg.proxies import direct_if_local
 from fed_ecg.recordings.recording import CLASSES
 from fed_ecg.recordings.synthetic import synthetic_patient

@@ -12,10 +12,10 @@ from hypothesis.extra.numpy import arrays
 from fed_ecg.beats.features.sets import FEATURE_SETS
 from fed_ecg.config import Schedule, load_config
 from fed_ecg.federation.aggregation import relative_difference, server_step, weighted_mean
-from fed_ecg.model.examples import Examples
 from fed_ecg.model.model import Model
-from fed_ecg.model.networks import NETWORKS
-from fed_ecg.model.training import focal_loss, initial_weights, train
+from fed_ecg.training.examples import Examples
+from fed_ecg.training.loop import focal_loss, initial_weights, train
+from fed_ecg.training.networks import NETWORKS
 
 numbers = st.floats(-8, 8, width=32)
 

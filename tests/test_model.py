@@ -14,20 +14,21 @@ from threadpoolctl import threadpool_limits
 import fed_ecg
 from fed_ecg.beats.cleaning import RATE, clean
 from fed_ecg.beats.features.sets import FEATURE_SETS
-from fed_ecg.beats.synthesis.remix import remix
-from fed_ecg.beats.synthesis.strip import Strip
 from fed_ecg.beats.windows import cut
 from fed_ecg.config import Architecture, Personal, Schedule
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.consensus import with_like_beats
-from fed_ecg.model.examples import UNLABELLED, Examples, Patient
 from fed_ecg.model.model import Model
-from fed_ecg.model.networks import NETWORKS
-from fed_ecg.model.stages import guess_classes, personalise
-from fed_ecg.model.training import initial_weights, predict, train
+from fed_ecg.model.prediction import predict
 from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.recording import Beats, N, S, V
 from fed_ecg.recordings.synthetic import FS, synthetic_patient
+from fed_ecg.training.examples import UNLABELLED, Examples, Patient
+from fed_ecg.training.loop import initial_weights, train
+from fed_ecg.training.networks import NETWORKS
+from fed_ecg.training.stages import guess_classes, personalise
+from fed_ecg.training.synthesis.remix import remix
+from fed_ecg.training.synthesis.strip import Strip
 
 SIGNAL, BEATS = synthetic_patient(1, 120)
 CLEANED = clean(SIGNAL, FS)

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 import fed_ecg
 from fed_ecg import FedEcgError
 from fed_ecg.config import Schedule
-from fed_ecg.model.examples import Examples
 from fed_ecg.model.model import PACKAGED
-from fed_ecg.model.training import initial_weights, train
+from fed_ecg.training.examples import Examples
+from fed_ecg.training.loop import initial_weights, train
 
 RELEASED = Path(__file__).with_name("released")
 FILES = [RELEASED / f"{name}.safetensors" for name in ("default", "patent", "reviewed")]

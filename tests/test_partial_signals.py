@@ -5,12 +5,12 @@ import pytest
 
 import fed_ecg
 from fed_ecg.analysis.updates import BeatUpdate
-from fed_ecg.model.examples import Patient
-from fed_ecg.model.training import predict
+from fed_ecg.model.prediction import predict
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.recording import CLASSES, F, N, Q, S, V
 from fed_ecg.recordings.synthetic import FS, synthetic_patient
+from fed_ecg.training.examples import Patient
 
 SIGNAL, TRUTH = synthetic_patient(3, 300)
 

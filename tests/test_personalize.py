@@ -6,13 +6,13 @@ from typer.testing import CliRunner
 
 import fed_ecg
 from fed_ecg import FedEcgError
-from fed_ecg.analysis.personalize import _needed_part
 from fed_ecg.cli import app
-from fed_ecg.model.examples import UNLABELLED
-from fed_ecg.model.labelling import labelled_patient
 from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.recording import CLASSES, Beats, N, Q, Recording, V
 from fed_ecg.recordings.synthetic import FS, synthetic_patient, write_synthetic_patient
+from fed_ecg.training.examples import UNLABELLED
+from fed_ecg.training.labelling import labelled_patient
+from fed_ecg.training.personalize import _needed_part
 
 SIGNAL, TRUTH = synthetic_patient(3, 360)
 RECORDING = array_recording(SIGNAL, FS)

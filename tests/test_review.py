@@ -15,9 +15,6 @@ import fed_ecg
 from fed_ecg.config import load_config
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.client import Client
-from fed_ecg.model.correction import fit_correction
-from fed_ecg.model.examples import UNLABELLED
-from fed_ecg.model.labelling import labelled_patient
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.annotations import beats_of, read_annotations, write_annotations
 from fed_ecg.recordings.formats import array_recording
@@ -31,6 +28,9 @@ from fed_ecg.reviewing.questions import best_question
 from fed_ecg.reviewing.session import Session
 from fed_ecg.reviewing.views import COLUMNS, Views
 from fed_ecg.scoring.ec57 import confusion_matrix, errors
+from fed_ecg.training.correction import fit_correction
+from fed_ecg.training.examples import UNLABELLED
+from fed_ecg.training.labelling import labelled_patient
 
 
 @pytest.fixture(scope="module")

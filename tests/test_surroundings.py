@@ -18,7 +18,7 @@ from fed_ecg.beats.detection.network import load_detector
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation import processes
 from fed_ecg.federation.deployment.server import run_server
-from fed_ecg.model.training import initial_weights
+from fed_ecg.training.loop import initial_weights
 
 PROJECT = Path(__file__).parents[1]
 

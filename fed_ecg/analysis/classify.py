@@ -13,7 +13,7 @@ from fed_ecg.beats.detection.quality import Stretch, lost_edges
 from fed_ecg.beats.features.sets import BLOCK_BEATS
 from fed_ecg.beats.windows import cut
 from fed_ecg.model.model import Model
-from fed_ecg.model.training import predict
+from fed_ecg.model.prediction import predict
 from fed_ecg.recordings.recording import CLASSES, Beats, F, Floats, Integers, N, Q, V
 
 HALF_QRS = 0.1  # seconds

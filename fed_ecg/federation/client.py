@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from fed_ecg.config import Config
 from fed_ecg.federation.aggregation import relative_difference
 from fed_ecg.federation.privacy import with_noise
-from fed_ecg.model.examples import Examples, Patient
 from fed_ecg.model.model import Model, Weights
-from fed_ecg.model.stages import guess_classes, personalise, train_in_round
 from fed_ecg.recordings.recording import Integers
+from fed_ecg.training.examples import Examples, Patient
+from fed_ecg.training.stages import guess_classes, personalise, train_in_round
 
 
 @dataclass

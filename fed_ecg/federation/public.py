@@ -6,11 +6,11 @@ from pathlib import Path
 
 from fed_ecg.config import Config
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.examples import Patient
 from fed_ecg.model.model import Model, load_model
-from fed_ecg.model.stages import pretrain
 from fed_ecg.progress import log
 from fed_ecg.recordings.annotated import read_annotated
+from fed_ecg.training.examples import Patient
+from fed_ecg.training.stages import pretrain
 
 
 def public_model(config: Config, records: Sequence[Path]) -> Model:

@@ -17,11 +17,11 @@ from fed_ecg.federation.aggregation import check_weights, server_step, weighted_
 from fed_ecg.federation.privacy import check_group
 from fed_ecg.federation.public import public_model
 from fed_ecg.federation.records import pack, unpack
-from fed_ecg.model.examples import Examples
 from fed_ecg.model.model import Model, Weights
-from fed_ecg.model.stages import train_in_round
 from fed_ecg.progress import log
 from fed_ecg.scoring.metrics import Score
+from fed_ecg.training.examples import Examples
+from fed_ecg.training.stages import train_in_round
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The network, how it is trained, and its file format."""
+"""A trained model: its file, and what it makes of beats. This needs no torch."""

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, ndtr, ndtri
 
-from fed_ecg.model.correction import LABEL_NOISE, Correction, Inputs
 from fed_ecg.recordings.recording import CLASSES, Floats, Integers
+from fed_ecg.training.correction import LABEL_NOISE, Correction, Inputs
 
 CANDIDATES = 4000  # beats of a long recording that are considered for one question
 DRAWS = 400  # doubtful beats that are compared with each other

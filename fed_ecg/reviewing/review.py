@@ -11,7 +11,6 @@ from filelock import FileLock, Timeout
 from fed_ecg.analysis.inputs import ModelSource, Source, as_model, as_recording, model_name
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.labelling import check_labels_fit
 from fed_ecg.model.model import save_model
 from fed_ecg.progress import log
 from fed_ecg.recordings.labels import read_labels
@@ -20,6 +19,7 @@ from fed_ecg.recordings.saved_labels import SUFFIX, SavedLabels, signal_digests
 from fed_ecg.reports.outputs import OutputFolder, shortened, summary
 from fed_ecg.reviewing.oracle import ask_oracle
 from fed_ecg.reviewing.session import Session
+from fed_ecg.training.labelling import check_labels_fit
 
 BUDGET = 50
 LOCK = ".{}.lock"

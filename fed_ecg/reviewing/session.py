@@ -12,15 +12,15 @@ from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.cleaning import clean_recording
 from fed_ecg.beats.detection.finder import find_beats
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.correction import fit_correction
-from fed_ecg.model.examples import UNLABELLED
-from fed_ecg.model.labelling import is_near, with_review
 from fed_ecg.model.model import Model
-from fed_ecg.model.training import embed
+from fed_ecg.model.prediction import embed
 from fed_ecg.recordings.recording import Beats, Floats, Integers, N, Q, Recording
 from fed_ecg.recordings.saved_labels import Label, SavedLabels, Step, signal_digests
 from fed_ecg.reviewing.descriptions import Descriptions
 from fed_ecg.reviewing.questions import best_question
+from fed_ecg.training.correction import fit_correction
+from fed_ecg.training.examples import UNLABELLED
+from fed_ecg.training.labelling import is_near, with_review
 
 RECENT = 10  # answers by which a review is judged to have settled
 SETTLED_SHARE = 0.002  # of the beats, which those answers together may have changed

@@ -19,7 +19,7 @@ from fed_ecg.progress import log
 
 if TYPE_CHECKING:  # torch and scipy stay out of the key exchange
     from fed_ecg.federation.client import Client
-    from fed_ecg.model.examples import Patient
+    from fed_ecg.training.examples import Patient
 
 
 class Terminal:
@@ -43,9 +43,9 @@ class Terminal:
     @cached_property
     def patient(self) -> "Patient":
         """Step c."""
-        from fed_ecg.model.labelling import labelled_patient
         from fed_ecg.recordings.formats import read_recording
         from fed_ecg.recordings.labels import read_labels
+        from fed_ecg.training.labelling import labelled_patient
 
         recording = read_recording(self.recording, self.fs, self.lead)
         labels = read_labels(self.labels, self.recording, recording.fs)

@@ -14,10 +14,10 @@ from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.client import Client
 from fed_ecg.federation.records import pack, unpack
 from fed_ecg.federation.simulation.evaluation import evaluate_patient
-from fed_ecg.model.examples import UNLABELLED, Patient
 from fed_ecg.model.model import Model
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.saved_labels import SavedLabels
+from fed_ecg.training.examples import UNLABELLED, Patient
 
 
 def explain_failures(message: Message, context: Context, handle: ClientAppCallable) -> Message:
@@ -124,7 +124,7 @@ def _patient(run_id: int, path: str, config: Config, answers: str | None) -> Pat
     """Step c: read the record, and hide the classes of all beats after minute X, or all unasked."""
     record = read_annotated(Path(path), config.patients.lead)
     if answers:
-        from fed_ecg.model.labelling import labelled_patient  # the detector is slow to import
+        from fed_ecg.training.labelling import labelled_patient  # the detector is slow to import
 
         labels = SavedLabels.model_validate_json(answers).beats()
         return labelled_patient(record.recording, labels, None, config.architecture.features)

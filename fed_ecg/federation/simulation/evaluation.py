@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from fed_ecg.config import Config
-from fed_ecg.model.examples import UNLABELLED, Patient
 from fed_ecg.model.model import Model, save_model
-from fed_ecg.model.training import predict
+from fed_ecg.model.prediction import predict
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.annotations import write_annotations
 from fed_ecg.recordings.recording import NOT_A_BEAT, Beats
@@ -15,6 +14,7 @@ from fed_ecg.reports.example_beats import write_example_beats
 from fed_ecg.scoring.calibration import calibration_bins
 from fed_ecg.scoring.ec57 import confusion_matrix
 from fed_ecg.scoring.metrics import Score
+from fed_ecg.training.examples import UNLABELLED, Patient
 
 
 def evaluate_patient(

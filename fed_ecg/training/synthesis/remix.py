@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 
 from fed_ecg.beats.cleaning import RATE
-from fed_ecg.beats.synthesis.ectopy import add_arrhythmias
-from fed_ecg.beats.synthesis.strip import Strip
 from fed_ecg.recordings.recording import Beats, Floats
+from fed_ecg.training.synthesis.ectopy import add_arrhythmias
+from fed_ecg.training.synthesis.strip import Strip
 
 REMIX_BEATS = 400
 

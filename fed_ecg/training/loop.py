@@ -1,4 +1,4 @@
-"""The one training loop, and prediction."""
+"""The one training loop."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -12,11 +12,10 @@ from torch.optim.adam import adam
 from fed_ecg.beats.features.sets import FEATURE_SETS
 from fed_ecg.config import Architecture, Schedule
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.consensus import with_like_beats
-from fed_ecg.model.examples import Examples
 from fed_ecg.model.model import Model, Weights
-from fed_ecg.model.networks import NETWORKS, Network
-from fed_ecg.recordings.recording import Floats, Integers
+from fed_ecg.recordings.recording import Integers
+from fed_ecg.training.examples import Examples
+from fed_ecg.training.networks import NETWORKS, Network
 
 Optimiser = Callable[[list[Tensor], float], None]  # takes the gradients and the step size
 
@@ -70,25 +69,6 @@ def train(
     if not all(np.isfinite(array).all() for array in weights.values()):
         raise FedEcgError("training diverged to NaN; lower the learning_rate")
     return model.with_weights(weights)
-
-
-def predict(model: Model, features: Floats) -> Floats:
-    """Return the probability of each class for consecutive beats of one recording."""
-    probabilities = torch.from_numpy(embed(model, features)[1]).softmax(dim=1)
-    if model.architecture.like_beats and "correction.weight" not in model.weights:
-        points = torch.from_numpy(model.features.likeness(features))
-        with _one_thread():
-            probabilities = with_like_beats(probabilities, points, model.architecture.like_beats)
-    return (probabilities.log() / model.architecture.temperature).softmax(dim=1).numpy()
-
-
-def embed(model: Model, features: Floats) -> tuple[Floats, Floats]:
-    """Return each beat's features with its embedding after them, and its logits."""
-    network, inputs = _network(model), torch.from_numpy(features)
-    with _one_thread(), torch.inference_mode():
-        embedding = torch.cat([network.base(block) for block in inputs.split(1024)])
-        logits = network.logits(inputs, embedding).mean(dim=1)
-        return torch.cat([inputs, embedding.flatten(1)], dim=1).numpy(), logits.numpy()
 
 
 def _batches(

@@ -11,10 +11,10 @@ from fed_ecg.beats.cleaning import RATE, clean_recording
 from fed_ecg.beats.detection.quality import REASONS, STATES, Stretch, lost_edges
 from fed_ecg.beats.features.gaps import excess, spliced
 from fed_ecg.beats.features.sets import FEATURE_SETS
-from fed_ecg.beats.synthesis.remix import remix
 from fed_ecg.cache import Arrays, cached, digest
 from fed_ecg.parallel import one_blas_thread
 from fed_ecg.recordings.recording import Beats, Floats, Integers, Recording, S
+from fed_ecg.training.synthesis.remix import remix
 
 UNLABELLED = -1
 MOST_GUESSES = 2500  # so that a long recording doesn't crowd out the remixes

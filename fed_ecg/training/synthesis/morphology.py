@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fed_ecg.beats.synthesis.strip import SPAN
 from fed_ecg.recordings.recording import Floats
+from fed_ecg.training.synthesis.strip import SPAN
 
 ATRIAL = 1 / (1 + np.exp((SPAN + 13) / 1.5))  # 1 before the QRS complex, 0 from it on
 

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from fed_ecg.beats.cleaning import clean_recording
 from fed_ecg.beats.detection.finder import find_beats
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.examples import UNLABELLED, Patient
 from fed_ecg.recordings.limits import check_long_enough
 from fed_ecg.recordings.recording import SAME_BEAT, Beats, Floats, N, Q, Recording
 from fed_ecg.recordings.saved_labels import ReviewedBeats
+from fed_ecg.training.examples import UNLABELLED, Patient
 
 SLOWEST = 1.7  # seconds; labels that are usually further apart skip beats
 FEW = 20  # labels that count as chosen beats even if they are consecutive

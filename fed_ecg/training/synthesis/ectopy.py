@@ -3,9 +3,9 @@
 import numpy as np
 
 from fed_ecg.beats.series import sorted_around
-from fed_ecg.beats.synthesis.morphology import ATRIAL, Morphology
-from fed_ecg.beats.synthesis.strip import Strip
 from fed_ecg.recordings.recording import F, Floats, Integers, N, S, V
+from fed_ecg.training.synthesis.morphology import ATRIAL, Morphology
+from fed_ecg.training.synthesis.strip import Strip
 
 SHORTEST = 56  # samples; no synthetic rhythm is faster than 190 beats a minute
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from fed_ecg.analysis.inputs import ModelSource, Source, as_model, as_recording
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.labelling import check_labels_fit, labelled_patient
 from fed_ecg.model.model import Model
-from fed_ecg.model.stages import personalise
 from fed_ecg.recordings.labels import read_labels
 from fed_ecg.recordings.recording import Beats, Recording
 from fed_ecg.recordings.saved_labels import ReviewedBeats
 from fed_ecg.recordings.wfdb_records import record_stem
+from fed_ecg.training.labelling import check_labels_fit, labelled_patient
+from fed_ecg.training.stages import personalise
 
 MINUTES = 5
 CONTEXT_SECONDS = 1800  # after the last label, that help to show the patient's ordinary beat

@@ -7,11 +7,12 @@ import numpy as np
 from fed_ecg.cache import Arrays, cached, digest
 from fed_ecg.config import Config, Rounds
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.examples import UNLABELLED, Examples, Patient
 from fed_ecg.model.model import Model
-from fed_ecg.model.training import embed, initial_weights, predict, train
+from fed_ecg.model.prediction import embed, predict
 from fed_ecg.parallel import in_threads
 from fed_ecg.recordings.recording import Integers
+from fed_ecg.training.examples import UNLABELLED, Examples, Patient
+from fed_ecg.training.loop import initial_weights, train
 
 SURE = 0.85  # the probability from which a guess is trained on
 
@@ -63,7 +64,7 @@ def personalise(
     """Step d: fit the whole model, head included, to one patient's labelled beats."""
     schedule = model.personal
     if patient.reviewed and len(patient.examples):  # few and lopsided: training would overfit them
-        from fed_ecg.model.correction import fit_correction  # scipy is slow to import
+        from fed_ecg.training.correction import fit_correction  # scipy is slow to import
 
         correction = fit_correction(model, *embed(model, patient.features), patient.beats.classes)
         return correction.added_to(model, len(patient.examples)).having_seen(patient.recording)

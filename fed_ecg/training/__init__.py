@@ -1,0 +1,1 @@
+"""Labelled recordings in, trained models out. This needs torch."""
