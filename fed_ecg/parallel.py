@@ -1,39 +1,72 @@
-"""Independent jobs on several cores. numpy, scipy and torch release the GIL while they compute."""
+"""Independent jobs on several cores. numpy, ONNX Runtime and torch release the GIL to compute."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from threading import Lock
+from functools import cache
+from itertools import chain, islice
+from threading import Lock, local
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-MOST_THREADS = 4  # each also runs some Python, and holds a patient in memory
+MOST_THREADS = 8  # each also runs some Python, and holds its job in memory
+
+_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+_thread = local()
+
+
+def use_threads(count: int) -> None:
+    """Limit the threads that the calling thread's jobs get, as when its siblings fill the cores."""
+    _thread.allowance = count
 
 
 def in_threads(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
     """Return `function(job)` for each job, in order."""
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
-        return list(pool.map(function, jobs))
+    return list(streamed(function, jobs, ahead=1000))
+
+
+def streamed(
+    function: Callable[[Job], Result], jobs: Iterable[Job], ahead: int = 1
+) -> Iterator[Result]:
+    """Yield `function(job)` for each job in order, with at most `ahead` more waiting than run."""
+    threads = getattr(_thread, "allowance", min(_cores or 1, MOST_THREADS))
+    first = list(islice(jobs := iter(jobs), 2))
+    if threads == 1 or len(first) < 2:
+        yield from map(function, chain(first, jobs))
+        return
+    pool = ThreadPoolExecutor(threads, initializer=use_threads, initargs=(1,))
+    pending: deque[Future[Result]] = deque()
+    try:
+        for job in chain(first, jobs):
+            pending.append(pool.submit(function, job))
+            if len(pending) >= threads + ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 _lock, _limit, _users = Lock(), ExitStack(), 0
+_controller = cache(ThreadpoolController)  # finding the libraries takes milliseconds
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Make numpy's matrix products round alike on every engine, however many cores it has.
+    """Make numpy's matrix products round alike on every engine, and leave the cores to our threads.
 
     The limit holds for the whole process, so the last thread to leave lifts it.
     """
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(threadpool_limits(1, "blas"))
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
         _users += 1
     try:
         yield
