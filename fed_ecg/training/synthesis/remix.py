@@ -5,11 +5,13 @@ from functools import cache
 import numpy as np
 
 from fed_ecg.beats.cleaning import RATE
-from fed_ecg.recordings.recording import Beats, Floats
+from fed_ecg.recordings.recording import Beats, Floats, S
 from fed_ecg.training.synthesis.ectopy import add_arrhythmias
 from fed_ecg.training.synthesis.strip import Strip
 
 REMIX_BEATS = 400
+UNKNOWN = -1  # the class of a beat that training leaves out
+MOST_S_SHARE = 0.8  # beyond it, for lack of slower beats, a remix passes for sinus tachycardia
 
 
 def remix(cleaned: Floats, beats: Beats, rng: np.random.Generator) -> tuple[Floats, Beats]:
@@ -22,6 +24,8 @@ def remix(cleaned: Floats, beats: Beats, rng: np.random.Generator) -> tuple[Floa
     leads, beats = _other_pace(_other_leads(leads, rng), beats, rng)
     for lead in leads:
         lead += lead.std() * _noise(len(lead), rng)
+    if np.mean(beats.classes == S) > MOST_S_SHARE:
+        beats.classes[beats.classes == S] = UNKNOWN
     return np.ascontiguousarray(leads.T), beats
 
 
