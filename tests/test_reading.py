@@ -7,6 +7,7 @@ import pytest
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings import edf, wfdb_records
 from fed_ecg.recordings.formats import array_recording, read_recording
+from fed_ecg.recordings.gaps import is_blank
 from fed_ecg.recordings.leads import choose_leads
 
 COUNTS = np.random.default_rng(0).integers(-2000, 2000, (2000, 2))
@@ -24,6 +25,9 @@ def assert_holds(recording, expected):
         block = recording.read(start, stop)
         assert block.dtype == np.float32
         np.testing.assert_allclose(block, expected[start:stop], atol=1e-3)
+    for start in range(0, len(expected), 50):
+        for stop in (start + 50, start + 51):
+            assert is_blank(recording, start, stop) == np.isnan(expected[start:stop]).all()
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings import limits
 from fed_ecg.recordings.formats import read_recording
+from fed_ecg.recordings.gaps import is_blank
 from fed_ecg.recordings.synthetic import synthetic_patient
 from fed_ecg.recordings.text import reader
 
@@ -118,6 +119,8 @@ def test_missing_rows_are_gaps_at_their_true_times(tmp_path, monkeypatch, layout
     np.testing.assert_array_equal(samples(recording), expected)
     for start, stop in ((900, 1100), (1100, 1200), (1400, 2300), (7, 7)):
         np.testing.assert_array_equal(recording.read(start, stop)[:, 0], expected[start:stop])
+    ranges = (1000, 1500), (999, 1500), (1000, 1501)
+    assert [is_blank(recording, *each) for each in ranges] == [True, False, False]
 
 
 STAMPS = {

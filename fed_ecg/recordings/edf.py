@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fed_ecg.errors import FedEcgError
-from fed_ecg.recordings.gaps import Spread
+from fed_ecg.recordings.gaps import spread
 from fed_ecg.recordings.leads import choose_leads
 from fed_ecg.recordings.recording import Floats, Integers, Recording
 
@@ -67,8 +67,8 @@ def read_edf(path: Path, lead: str | None = None) -> Recording:
 
     shifts = _shifts(file, fs) if file.discontinuous and file.records else np.zeros(1, int)
     shifts, records = np.unique(shifts, return_index=True)
-    spread = Spread(read_rows, file.records * count, records * count, shifts)
-    return Recording(path.stem, fs, tuple(names[s] for s in signals), spread.length, spread.read)
+    read = spread(read_rows, file.records * count, records * count, shifts)
+    return Recording(path.stem, fs, tuple(names[s] for s in signals), int(read.stops[-1]), read)
 
 
 def _open(path: Path) -> _File:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fed_ecg.recordings.gaps import is_blank
 from fed_ecg.recordings.recording import Floats, Recording
 
 REACH_SECONDS = 30  # a landmark is the highest sample this far to either side
@@ -24,7 +25,10 @@ def fingerprints(recording: Recording) -> frozenset[str]:
     )
     marks = set()
     for start in range(0, recording.length, block):
-        samples = recording.read(start, min(start + block, recording.length))
+        stop = min(start + block, recording.length)
+        if is_blank(recording, start, stop):
+            continue
+        samples = recording.read(start, stop)
         for lead in np.where(np.isnan(samples), -np.inf, samples).T:
             pieces = (
                 lead[max(0, min(at, len(lead) - size)) :][:size] for at in _peaks(lead, reach)

@@ -5,34 +5,49 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fed_ecg.recordings.recording import Floats, Integers
+from fed_ecg.recordings.recording import Floats, Integers, Recording
 
 
 @dataclass(frozen=True)
-class Spread:
-    """Stored rows in unbroken runs: run `i` starts at row `firsts[i]`, `shifts[i]` samples late."""
+class GappedRead:
+    """A recording's `read` that knows its unbroken runs of samples. Between them lie gaps."""
 
-    read_rows: Callable[[int, int], Floats]
-    rows: int
-    firsts: Integers
-    shifts: Integers  # ascending
+    read: Callable[[int, int], Floats]
+    starts: Integers  # ascending
+    stops: Integers
 
-    @property
-    def length(self) -> int:
-        return self.rows + int(self.shifts[-1])
+    def __call__(self, start: int, stop: int) -> Floats:
+        return self.read(start, stop)
 
-    def read(self, start: int, stop: int) -> Floats:
-        first, last = self._rows_before(start), self._rows_before(stop)
-        stored = self.read_rows(first, last)
+
+def is_blank(recording: Recording, start: int, stop: int) -> bool:
+    """Tell, without reading, whether a range lies wholly in a gap. It is False where unknown."""
+    read = recording.read
+    if not isinstance(read, GappedRead):
+        return False
+    run = np.searchsorted(read.stops, start, "right")
+    return bool(run == len(read.stops) or read.starts[run] >= stop)
+
+
+def spread(
+    read_rows: Callable[[int, int], Floats], rows: int, firsts: Integers, shifts: Integers
+) -> GappedRead:
+    """Put stored rows at their times. Run `i` starts at row `firsts[i]`, `shifts[i]` samples late."""
+    lasts = np.append(firsts[1:], rows)
+    starts = firsts + shifts
+
+    def rows_before(sample: int) -> int:
+        run = np.searchsorted(starts, sample, "right") - 1
+        return int(min(sample - shifts[run], lasts[run]))
+
+    def read(start: int, stop: int) -> Floats:
+        first, last = rows_before(start), rows_before(stop)
+        stored = read_rows(first, last)
         if len(stored) == stop - start:
             return stored
-        rows = np.arange(first, last)
-        shifts = self.shifts[np.searchsorted(self.firsts, rows, "right") - 1]
+        numbers = np.arange(first, last)
         samples = np.full((stop - start, stored.shape[1]), np.nan, np.float32)
-        samples[rows + shifts - start] = stored
+        samples[numbers + shifts[np.searchsorted(firsts, numbers, "right") - 1] - start] = stored
         return samples
 
-    def _rows_before(self, sample: int) -> int:
-        run = np.searchsorted(self.firsts + self.shifts, sample, "right") - 1
-        end = self.firsts[run + 1] if run + 1 < len(self.firsts) else self.rows
-        return int(min(sample - self.shifts[run], end))
+    return GappedRead(read, starts, lasts + shifts)

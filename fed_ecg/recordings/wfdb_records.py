@@ -9,8 +9,9 @@ import wfdb
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import is_file
+from fed_ecg.recordings.gaps import GappedRead
 from fed_ecg.recordings.leads import choose_leads
-from fed_ecg.recordings.recording import Floats, Recording
+from fed_ecg.recordings.recording import Floats, Integers, Recording
 
 BLOCK_SAMPLES = 2**21  # wfdb decodes all channels of a file, whichever we ask for
 
@@ -27,8 +28,9 @@ def read_wfdb(path: Path, lead: str | None = None) -> Recording:
         raise FedEcgError(f"record {stem.name} is missing: there is no {stem}.hea")
     with _explained(stem):
         first = wfdb.read_record(stem, layout="expanded", stop=1)
+        header = wfdb.read_header(stem)
         frames = (
-            wfdb.read_header(stem).n_frames
+            header.n_frames
             or wfdb.read_record(
                 stem, layout="expanded", channels=[0], resolution=32
             ).metadata.n_frames
@@ -53,7 +55,19 @@ def read_wfdb(path: Path, lead: str | None = None) -> Recording:
     length = frames * count
     read(length - 1, length)  # a truncated file fails now, not after an hour's work
     fs = float(first.metadata.fs) * count
-    return Recording(stem.name, fs, tuple(names[c] for c in channels), length, read)
+    gapped = GappedRead(read, *_stored_frames(header, frames) * count)
+    return Recording(stem.name, fs, tuple(names[c] for c in channels), length, gapped)
+
+
+def _stored_frames(
+    header: wfdb.SingleSegmentHeader | wfdb.MultiSegmentHeader, frames: int
+) -> Integers:
+    """Return the starts and the stops of the segments that are not null, as two rows."""
+    if isinstance(header, wfdb.SingleSegmentHeader):
+        return np.array([[0], [frames]])
+    edges = np.cumsum([0, *(segment.n_frames for segment in header.segments)])
+    is_stored = [segment.name != "~" and segment.n_frames > 0 for segment in header.segments]
+    return np.stack([edges[:-1], edges[1:]])[:, is_stored]
 
 
 def _frames(stem: Path, channels: list[int], start: int, stop: int) -> Floats:

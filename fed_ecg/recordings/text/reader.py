@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
+from threading import Lock
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import writing
-from fed_ecg.recordings.gaps import Spread
+from fed_ecg.recordings.gaps import spread
 from fed_ecg.recordings.limits import MAX_DAYS, check_length, check_rate
 from fed_ecg.recordings.recording import Floats, Integers, Recording
 from fed_ecg.recordings.text.columns import lead_columns, time_columns
@@ -31,6 +32,7 @@ class _Spool:
         self.rows = 0
         self.ends = np.zeros(leads, int)  # of each lead's last sample
         self._file = TemporaryFile(buffering=0)  # noqa: SIM115 - lives as long as the recording
+        self._seeking = Lock()  # threads share the file's position
         weakref.finalize(self, self._file.close)
 
     def append(self, samples: Floats) -> None:
@@ -45,8 +47,9 @@ class _Spool:
     def read(self, start: int, stop: int) -> Floats:
         """Return rows of the leads that are not empty throughout."""
         leads = len(self.ends)
-        self._file.seek(4 * leads * start)
-        samples = np.fromfile(self._file, np.float32, (stop - start) * leads)
+        with self._seeking:
+            self._file.seek(4 * leads * start)
+            samples = np.fromfile(self._file, np.float32, (stop - start) * leads)
         return samples.reshape(-1, leads)[:, self.ends > 0]
 
 
@@ -88,9 +91,9 @@ def read_text(path: Path, lead: str | None = None, fs: float | None = None) -> R
         if firsts[-1] == rows - 1 > 0 and shifts[-1] - shifts[-2] > fs:
             rows -= 1  # a lone last row long after the others is a spreadsheet's totals
     runs = max(1, int(np.searchsorted(firsts, rows)))
-    spread = Spread(spool.read, rows, firsts[:runs], shifts[:runs])
+    read = spread(spool.read, rows, firsts[:runs], shifts[:runs])
     names = tuple(name for name, end in zip(leads.values(), spool.ends, strict=True) if end)
-    return Recording(path.stem, fs, names, spread.length, spread.read)
+    return Recording(path.stem, fs, names, int(read.stops[-1]), read)
 
 
 def _blocks(path: Path, layout: Layout, columns: Iterable[int]) -> Iterator[pd.DataFrame]:
