@@ -12,6 +12,7 @@ Integers = NDArray[np.integer]
 CLASSES = "NSVFQ"
 N, S, V, F, Q = range(len(CLASSES))
 NOT_A_BEAT = len(CLASSES)
+UNLABELLED = -1  # in place of the class of a beat that labels leave unknown
 SAME_BEAT = 0.15  # seconds within which a label and a detection are one beat, as in EC57
 
 
