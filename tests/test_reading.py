@@ -1,5 +1,9 @@
 """WFDB, EDF and BDF files, arrays, and the choice of leads."""
 
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import edfio
 import numpy as np
 import pytest
@@ -169,6 +173,41 @@ def test_damaged_files_name_their_fault_and_no_person(tmp_path, opened, changed,
     with pytest.raises(FedEcgError, match=message) as error:
         read_recording(tmp_path / opened)
     assert "Doe" not in str(error.value)
+
+
+@pytest.fixture
+def formats(tmp_path):
+    """A folder with the same two leads in each format."""
+    write_record(tmp_path, "a", COUNTS)
+    write_edf(tmp_path / "a.edf")
+    table = np.column_stack([np.arange(len(COUNTS)) / 200, COUNTS])
+    np.savetxt(tmp_path / "a.csv", table, "%g", ",", header="time_s,II,V1")
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["a.hea", "a.edf", "a.csv"])
+def test_threads_read_at_once(formats, name):
+    recording, starts = read_recording(formats / name), range(0, 1500, 5)
+    with ThreadPoolExecutor(8) as pool:
+        blocks = list(pool.map(lambda start: recording.read(start, start + 500), starts))
+    np.testing.assert_allclose(blocks, [COUNTS[start:][:500] for start in starts], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "unwanted"),
+    [
+        ("a.edf", {"scipy", "pandas", "wfdb"}),
+        ("a.csv", {"scipy", "wfdb"}),
+        ("a.hea", {"scipy", "fed_ecg.recordings.text.reader"}),
+    ],
+)
+def test_a_format_imports_only_its_own_library(formats, name, unwanted):
+    program = (
+        "import pathlib, sys; from fed_ecg.recordings import annotations, formats, stream;"
+        "formats.read_recording(pathlib.Path(sys.argv[1])).read(0, 9); print(*sys.modules)"
+    )
+    imported = subprocess.check_output([sys.executable, "-c", program, formats / name], text=True)
+    assert not unwanted & set(imported.split())
 
 
 def test_arrays():

@@ -1,19 +1,22 @@
 """Text exports of many devices give the samples, the rate and the gaps that were written."""
 
 import json
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings import limits
+from fed_ecg.recordings.fingerprints import fingerprints
 from fed_ecg.recordings.formats import read_recording
 from fed_ecg.recordings.gaps import is_blank
 from fed_ecg.recordings.synthetic import synthetic_patient
-from fed_ecg.recordings.text import reader
+from fed_ecg.recordings.text import reader, tables
 
 FS = 250
 COUNTS = np.rint(1000 * synthetic_patient(1, 20, FS)[0][:, 0]).astype(int)
@@ -121,6 +124,31 @@ def test_missing_rows_are_gaps_at_their_true_times(tmp_path, monkeypatch, layout
         np.testing.assert_array_equal(recording.read(start, stop)[:, 0], expected[start:stop])
     ranges = (1000, 1500), (999, 1500), (1000, 1501)
     assert [is_blank(recording, *each) for each in ranges] == [True, False, False]
+
+
+def test_a_jump_of_days_is_fingerprinted_without_reading_it(tmp_path):
+    path = export(tmp_path, "time_s,ecg", lambda i, x: f"{i / FS + 1e6 * (i >= 2500)},{x}")
+    recording, asked = read_recording(path), []
+    counted = replace(
+        recording.read, read=lambda *ends: asked.append(ends) or recording.read(*ends)
+    )
+    assert len(fingerprints(replace(recording, read=counted))) == 2
+    assert sum(stop - start for start, stop in asked) <= 2 * 3600 * FS
+
+
+def test_clock_times_of_mixed_forms():
+    expected = {
+        "9:59.5": 599.5,
+        "10:00": 600,
+        "1:00:00,25": 3600.25,
+        "2:03:04:125": 7384.125,
+        "31 févr. 12:00:01\u202fa.m.": 1,
+        "[12:00:01.004 PM 01/02/2024]": 43_201.004,
+        "lead off": np.nan,
+        None: np.nan,
+    }
+    seconds = tables.clock_seconds(pd.Series(list(expected), range(7, 15)))
+    np.testing.assert_allclose(seconds, list(expected.values()), rtol=1e-12)
 
 
 STAMPS = {

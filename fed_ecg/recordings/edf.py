@@ -1,11 +1,13 @@
 """EDF, EDF+ and BDF files.
 
-The libraries load a BDF file whole and close up the gaps of an EDF+D file, so we read the data
-records ourselves. The header's patient and recording fields are never decoded.
+edfio loads a BDF file whole, keeps all that it has read of an EDF file in memory, and closes up
+the gaps of EDF+D, so we read the data records ourselves. The header's patient and recording fields
+are never decoded.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ from fed_ecg.recordings.gaps import spread
 from fed_ecg.recordings.leads import choose_leads
 from fed_ecg.recordings.recording import Floats, Integers, Recording
 
-BLOCK_BYTES = 2**23
+BLOCK_BYTES = 2**18  # small enough to decode within the processor's cache
 ANNOTATIONS = ("EDF Annotations", "BDF Annotations")
 
 
@@ -32,25 +34,37 @@ class _File:
     gains: list[float]
     offsets: list[float]
 
-    def blocks(self, signal: int, first: int, last: int) -> Iterator[NDArray[np.uint8]]:
-        """Yield one signal's bytes from a range of records, as (records, bytes)."""
+    def blocks(self, first: int, last: int) -> Iterator[NDArray[np.uint8]]:
+        """Yield a range of data records, as (records, bytes)."""
         size = self.width * sum(self.counts)
-        left = self.width * sum(self.counts[:signal])
         step = max(1, BLOCK_BYTES // size)
-        for record in range(first, last, step):
-            offset = 256 * (len(self.labels) + 1) + record * size
-            block = np.fromfile(self.path, np.uint8, min(step, last - record) * size, offset=offset)
-            yield block.reshape(-1, size)[:, left : left + self.width * self.counts[signal]].copy()
+        with self.path.open("rb") as stream:  # its own, so that threads can read at once
+            stream.seek(256 * (len(self.labels) + 1) + first * size)
+            for record in range(first, last, step):
+                content = stream.read(min(step, last - record) * size)
+                yield np.frombuffer(content, np.uint8).reshape(-1, size)
 
-    def samples(self, signal: int, start: int, stop: int) -> Floats:
-        count = self.counts[signal]
-        parts = [np.empty(0, np.float32)]
-        for block in self.blocks(signal, start // count, -(-stop // count)):
-            padded = np.zeros((block.size // self.width, 4), np.uint8)
-            padded[:, -self.width :] = block.reshape(-1, self.width)
-            digital = padded.view("<i4")[:, 0] >> 8 * (4 - self.width)  # keeps the sign
-            parts.append((digital * self.gains[signal] + self.offsets[signal]).astype(np.float32))
+    def bytes_of(self, signal: int, block: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        left = self.width * sum(self.counts[:signal])
+        return block[:, left : left + self.width * self.counts[signal]]
+
+    def samples(self, signals: list[int], start: int, stop: int) -> Floats:
+        """Return (samples, signals), for signals of one rate."""
+        count = self.counts[signals[0]]
+        parts = [np.empty((0, len(signals)), np.float32)]
+        for block in self.blocks(start // count, -(-stop // count)):
+            leads = [self._physical(signal, block).ravel() for signal in signals]
+            parts.append(np.stack(leads, axis=1, dtype=np.float32))
         return np.concatenate(parts)[start % count :][: stop - start]
+
+    def _physical(self, signal: int, block: NDArray[np.uint8]) -> Floats:
+        stored = self.bytes_of(signal, block)
+        if self.width == 2:
+            digital = stored.view("<i2")
+        else:  # NumPy has no 24-bit type. The last byte bears the sign.
+            low, middle, high = stored[:, ::3], stored[:, 1::3], stored[:, 2::3].view(np.int8)
+            digital = (high.astype(np.int32) << 8 | middle) << 8 | low
+        return digital * self.gains[signal] + self.offsets[signal]
 
 
 def read_edf(path: Path, lead: str | None = None) -> Recording:
@@ -62,12 +76,9 @@ def read_edf(path: Path, lead: str | None = None) -> Recording:
     signals = [signal for signal in signals if file.counts[signal] == count]
     fs = round(count / file.record_seconds, 6)
 
-    def read_rows(start: int, stop: int) -> Floats:
-        return np.stack([file.samples(signal, start, stop) for signal in signals], axis=1)
-
     shifts = _shifts(file, fs) if file.discontinuous and file.records else np.zeros(1, int)
     shifts, records = np.unique(shifts, return_index=True)
-    read = spread(read_rows, file.records * count, records * count, shifts)
+    read = spread(partial(file.samples, signals), file.records * count, records * count, shifts)
     return Recording(path.stem, fs, tuple(names[s] for s in signals), int(read.stops[-1]), read)
 
 
@@ -121,7 +132,8 @@ def _shifts(file: _File, fs: float) -> Integers:
     damaged = FedEcgError("the times of the file's data records are damaged; export it again")
     try:
         signal = [label in ANNOTATIONS for label in file.labels].index(True)
-        records = (record for block in file.blocks(signal, 0, file.records) for record in block)
+        blocks = file.blocks(0, file.records)
+        records = (record for block in blocks for record in file.bytes_of(signal, block))
         onsets = np.fromiter((float(bytes(record).split(b"\x14")[0]) for record in records), float)
     except ValueError:
         raise damaged from None

@@ -1,4 +1,4 @@
-"""Open a recording in any format that we know."""
+"""Open a recording in any format that we know, importing only that format's library."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,7 +12,6 @@ from fed_ecg.recordings.edf import read_edf
 from fed_ecg.recordings.leads import choose_leads
 from fed_ecg.recordings.limits import RATE_TOLERANCE, check_length, check_rate
 from fed_ecg.recordings.recording import Floats, Recording
-from fed_ecg.recordings.text.reader import read_text
 from fed_ecg.recordings.wfdb_records import read_wfdb, record_stem
 
 Reader = Callable[[Path, str | None], Recording]
@@ -48,6 +47,8 @@ def read_recording(path: Path, fs: float | None = None, lead: str | None = None)
         elif suffix in READERS:
             recording = READERS[suffix](path, lead)
         else:
+            from fed_ecg.recordings.text.reader import read_text  # which imports pandas
+
             recording = read_text(path, lead, fs)
     except WriteError:
         raise

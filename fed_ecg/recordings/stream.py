@@ -11,8 +11,7 @@ import numpy as np
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.recording import Floats, Recording
-from fed_ecg.recordings.text.reader import has_thousands_mark
-from fed_ecg.recordings.text.tables import ENCODING
+from fed_ecg.recordings.text.tables import ENCODING, has_thousands_mark
 
 LONGEST_LINE = 10_000  # characters
 LONGEST_PREAMBLE = 50  # lines with a digit, before the first that is a number

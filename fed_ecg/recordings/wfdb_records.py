@@ -1,17 +1,23 @@
-"""WFDB records: single- or multi-segment, with one rate or several."""
+"""WFDB records: single- or multi-segment, with one rate or several.
 
-from collections.abc import Iterator
+wfdb takes half a second to import, so only opening a record does.
+"""
+
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import wfdb
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import is_file
 from fed_ecg.recordings.gaps import GappedRead
 from fed_ecg.recordings.leads import choose_leads
 from fed_ecg.recordings.recording import Floats, Integers, Recording
+
+if TYPE_CHECKING:
+    from wfdb import SegmentReference
 
 BLOCK_SAMPLES = 2**21  # wfdb decodes all channels of a file, whichever we ask for
 
@@ -23,6 +29,8 @@ def record_stem(path: Path) -> Path:
 
 def read_wfdb(path: Path, lead: str | None = None) -> Recording:
     """Open a WFDB record, named by its header, its signal file or neither suffix."""
+    import wfdb
+
     stem = record_stem(path)
     if not Path(f"{stem}.hea").is_file():
         raise FedEcgError(f"record {stem.name} is missing: there is no {stem}.hea")
@@ -55,22 +63,23 @@ def read_wfdb(path: Path, lead: str | None = None) -> Recording:
     length = frames * count
     read(length - 1, length)  # a truncated file fails now, not after an hour's work
     fs = float(first.metadata.fs) * count
-    gapped = GappedRead(read, *_stored_frames(header, frames) * count)
-    return Recording(stem.name, fs, tuple(names[c] for c in channels), length, gapped)
+    leads = tuple(names[c] for c in channels)
+    if isinstance(header, wfdb.MultiSegmentHeader):
+        starts, stops = _stored_frames(header.segments) * count
+        return Recording(stem.name, fs, leads, length, GappedRead(read, starts, stops))
+    return Recording(stem.name, fs, leads, length, read)
 
 
-def _stored_frames(
-    header: wfdb.SingleSegmentHeader | wfdb.MultiSegmentHeader, frames: int
-) -> Integers:
+def _stored_frames(segments: Sequence["SegmentReference"]) -> Integers:
     """Return the starts and the stops of the segments that are not null, as two rows."""
-    if isinstance(header, wfdb.SingleSegmentHeader):
-        return np.array([[0], [frames]])
-    edges = np.cumsum([0, *(segment.n_frames for segment in header.segments)])
-    is_stored = [segment.name != "~" and segment.n_frames > 0 for segment in header.segments]
+    edges = np.cumsum([0, *(segment.n_frames for segment in segments)])
+    is_stored = [segment.name != "~" and segment.n_frames > 0 for segment in segments]
     return np.stack([edges[:-1], edges[1:]])[:, is_stored]
 
 
 def _frames(stem: Path, channels: list[int], start: int, stop: int) -> Floats:
+    import wfdb
+
     record = wfdb.read_record(
         stem, layout="expanded", channels=channels, start=start, stop=stop, resolution=32
     )

@@ -75,7 +75,7 @@ def _as_time(cells: pd.Series, index: int, name: str) -> TimeColumn | None:
     if tables.ISO_DATE.match(first):
         parse, unit = tables.iso_seconds, 1.0
     elif clock := tables.CLOCK.search(first):
-        parse, unit, wrap = tables.clock_seconds, 1.0, 86_400 if clock[1] else 3600
+        parse, unit, wrap = tables.clock_seconds, 1.0, 86_400 if clock["hours"] else 3600
     times = parse(cells)
     known = np.isfinite(times)
     if wrap:

@@ -9,7 +9,6 @@ from threading import Lock
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import writing
@@ -18,7 +17,7 @@ from fed_ecg.recordings.limits import MAX_DAYS, check_length, check_rate
 from fed_ecg.recordings.recording import Floats, Integers, Recording
 from fed_ecg.recordings.text.columns import lead_columns, time_columns
 from fed_ecg.recordings.text.layout import Layout, find_layout
-from fed_ecg.recordings.text.tables import ENCODING, numbers
+from fed_ecg.recordings.text.tables import ENCODING, has_thousands_mark, numbers
 from fed_ecg.recordings.text.timestamps import Timeline
 
 BLOCK_CHARACTERS = 2**21  # the first block tells the columns apart
@@ -136,16 +135,6 @@ def _samples(cells: pd.Series) -> Floats:
             " save the file without units or thousands separators in its cells"
         )
     return values
-
-
-def has_thousands_mark(values: Floats) -> NDArray[np.bool_]:
-    """Find 1,024 or 1.024 among whole numbers that reach up to 999, where it is no fraction."""
-    sizes = np.abs(values)
-    fractional = sizes > np.floor(sizes)
-    largest = np.max(sizes, where=sizes == np.floor(sizes), initial=0)
-    return fractional & (
-        900 <= largest <= 1000 and np.all((sizes[fractional] > 1) & (sizes[fractional] < 100))
-    )
 
 
 def _plainest(fs: float, rows: int) -> float:

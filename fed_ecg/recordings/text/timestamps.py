@@ -5,7 +5,7 @@ look at the lag of each time behind an even clock: jitter makes it waver, a gap 
 """
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, minimum_filter1d
+from bottleneck import move_max, move_min
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.recording import Floats, Integers
@@ -67,8 +67,9 @@ class Timeline:
             raise FedEcgError(f"time runs backwards at sample {row:,}; {REMEDY}")
 
         lag = times - times[0] - (rows - rows[0]) * self._period
-        behind = maximum_filter1d(lag, WINDOW, origin=WINDOW // 2, mode="nearest")
-        ahead = minimum_filter1d(lag, WINDOW, origin=-(WINDOW // 2), mode="nearest")
+        window = min(WINDOW, len(lag))
+        behind = move_max(lag, window, min_count=1)
+        ahead = move_min(lag[::-1], window, min_count=1)[::-1]
         after = 1 + np.flatnonzero(ahead[1:] - behind[:-1] > (packet + 1) / 4 * self._period)
         after = after[after >= seen]
         spaced = np.linspace(seen, len(rows) - 1, min(LANDMARKS, len(fresh))).astype(int)
