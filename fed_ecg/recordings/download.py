@@ -1,4 +1,4 @@
-"""A resumable, checksummed download from PhysioNet."""
+"""A resumable, checksummed download from PhysioNet. pooch can't resume a broken one."""
 
 import hashlib
 import os

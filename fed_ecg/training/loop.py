@@ -87,7 +87,7 @@ def _batches(
 
 
 def _adam(parameters: list[Tensor], weight_decay: float) -> Optimiser:
-    """torch's fused Adam. Its optimiser class would spend a second on importing the compiler."""
+    """torch's fused Adam. Its optimiser class imports the compiler: a second and 70 MB a process."""
     means, squares = ([torch.zeros_like(each) for each in parameters] for _ in range(2))
     counts = [torch.zeros(()) for _ in parameters]
     return lambda gradients, rate: adam(
