@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from shutil import rmtree
 
 from fed_ecg.errors import FedEcgError
 
@@ -31,23 +31,36 @@ def writing(path: str | Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft path of the same name, which replaces `path` if the block succeeds."""
-    with writing(path), _drafts([path]) as (draft,):
-        yield draft
+    with writing(path), place_for_drafts(path.parent) as place:
+        place.mkdir(0o700, parents=True)
+        yield (draft := place / path.name)
         _flush(draft)
         draft.replace(path)
 
 
 @contextmanager
-def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """Yield drafts for files of one folder. They replace all of the files, or none."""
-    with writing(f"to {paths[0].parent}"), _drafts(paths) as drafts, ExitStack() as undo:
-        yield drafts
-        for draft in drafts:
-            _flush(draft)
+def place_for_drafts(folder: Path) -> Iterator[Path]:
+    """Yield an unused path within `folder`, for a folder that is gone again after the block."""
+    place = folder / f".draft-{os.urandom(6).hex()}"
+    try:
+        yield place
+    finally:
+        rmtree(place, ignore_errors=True)
+
+
+def replace_all(paths: Sequence[Path], drafts: Sequence[Path]) -> None:
+    """Move each draft to its path. If one cannot be moved, all paths keep their old files."""
+    for draft in drafts:
+        _flush(draft)
+    with ExitStack() as undo:
         for index, (draft, path) in enumerate(zip(drafts, paths, strict=True)):
+            old = draft.with_name(f"old-{index}")
+            # Each undoing is noted first, since Ctrl-C may come between any two steps.
             if path.is_file():
-                undo.callback(path.replace(draft.with_name(f"old-{index}")).replace, path)
-            undo.callback(draft.replace(path).unlink)
+                undo.callback(_move_if_present, old, path)
+                path.replace(old)
+            undo.callback(_take_back, path, draft)
+            draft.replace(path)
         undo.pop_all()
 
 
@@ -62,11 +75,14 @@ def is_file(path: str | Path) -> bool:
     return os.path.isfile(path)  # noqa: PTH113
 
 
-@contextmanager
-def _drafts(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    paths[0].parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=paths[0].parent, prefix=".draft-") as folder:
-        yield [Path(folder, path.name) for path in paths]
+def _move_if_present(source: Path, target: Path) -> None:
+    if os.path.lexists(source):
+        source.replace(target)
+
+
+def _take_back(path: Path, draft: Path) -> None:
+    if not draft.exists():
+        path.unlink()
 
 
 def _flush(path: Path) -> None:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -135,6 +136,23 @@ def test_an_output_that_cannot_be_replaced_leaves_the_others_too(tmp_path, monke
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("step", range(6))
+def test_ctrl_c_between_any_two_renames_leaves_the_earlier_outputs(tmp_path, monkeypatch, step):
+    write(FIRST, tmp_path)
+    before, rename, steps = contents(tmp_path), Path.replace, count()
+
+    def interrupted(path, target):
+        moved = rename(path, target)
+        if tmp_path in (path.parent, target.parent) and next(steps) == step:
+            raise KeyboardInterrupt
+        return moved
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write(FIRST[:, 1], tmp_path)
+    assert contents(tmp_path) == before
+
+
 @pytest.mark.parametrize("name", ["personalize", "review", "pretrain", "run"])
 def test_a_full_disk_is_one_message(name, tmp_path):
     write_synthetic_patient(record := tmp_path / "p", 0, 90)
@@ -178,7 +196,8 @@ def test_no_failure_of_one_file_ends_the_batch(tmp_path, monkeypatch):
             raise MemoryError
         return analyze(file, *options)
 
-    monkeypatch.setattr(fed_ecg, "analyze", unless_huge)
+    monkeypatch.setattr("fed_ecg.batch.analyze_files.analyze", unless_huge)
+    monkeypatch.setattr("fed_ecg.batch.workers._cores", 1)  # a worker would not see the patch
     result = command("analyze", huge, good, "--out", tmp_path / "out")
     assert result.exit_code == 1 and "huge.csv: MemoryError" in result.stderr
     assert (tmp_path / "out/good.html").exists()

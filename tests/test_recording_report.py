@@ -1,6 +1,7 @@
-"""The files that an analysis leaves, and its page in a browser."""
+"""The summary of an analysis, the files that it leaves, and its page in a browser."""
 
-from dataclasses import replace
+import json
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,9 @@ from fed_ecg.recordings.labels import read_labels
 from fed_ecg.recordings.recording import CLASSES, Beats
 from fed_ecg.reports import charts
 from fed_ecg.reports.outputs import write_outputs
-from fed_ecg.reports.page import clock, duration
 from fed_ecg.reports.recording_report import recording_report
+from fed_ecg.summary.summarize import summarize
+from fed_ecg.summary.wording import clock, duration, headline
 
 RHYTHM = "NNVVNNNSSSNN..NNVNVNVNNN____NN"  # a character a second; "_" is unreadable
 
@@ -61,6 +63,34 @@ def test_outputs_replace_earlier_ones_but_never_a_recording(tmp_path):
     assert table.read_text() == "time_s,ecg\n0,1\n"
 
 
+@pytest.mark.parametrize("text", [RHYTHM, RHYTHM * 200, "...", "_" * 100])
+def test_a_summary_is_plain_data(text):
+    summary = summarize(synthetic(text))
+    dumped = json.loads(json.dumps(asdict(summary), allow_nan=False))
+    assert dumped["whole"]["counts"]["V"] == text.count("V")
+    assert len(dumped["episodes"]) == sum(t["episodes"] for t in dumped["rhythms"].values())
+
+
+def test_the_headline_names_beats_pauses_and_unreadable_time():
+    assert headline(summarize(synthetic(RHYTHM))) == (
+        "24 beats (16 N, 3 S, 5 V); a pause of 3.00 s; 4.0 s unreadable (missing)"
+    )
+
+
+def test_a_summary_reads_little_of_a_long_signal():
+    class Counted(np.ndarray):
+        read = 0
+
+        def __getitem__(self, index):
+            part = np.asarray(self)[index]
+            Counted.read += part.size
+            return part
+
+    analysis = synthetic(RHYTHM * 400)
+    summarize(replace(analysis, signal=analysis.signal.view(Counted)))
+    assert 0 < Counted.read < analysis.signal.size / 50
+
+
 def test_a_short_page_states_the_findings_and_shows_every_beat(page, tmp_path):
     text = show(page, synthetic(RHYTHM), tmp_path)
     for finding in (
@@ -93,7 +123,7 @@ def test_a_long_page_has_hours_and_strips_of_the_main_events(page, tmp_path):
 
 
 def test_a_day_of_events_makes_a_small_page():
-    assert len(recording_report(synthetic(RHYTHM * 2880))) < 600_000
+    assert len(recording_report(summarize(synthetic(RHYTHM * 2880)))) < 600_000
 
 
 @pytest.mark.parametrize("text", ["...", "_" * 100, "N", "V" + "." * 600, "N_" * 200])
@@ -109,6 +139,13 @@ def test_names_stay_text(page, tmp_path):
     analysis = replace(synthetic(RHYTHM), name=name, leads=(name, name), model_name=name)
     assert name in show(page, analysis, tmp_path)
     assert page.locator("img").count() == 0
+
+
+def test_a_page_bears_the_name_of_its_file(page, tmp_path):
+    analysis = replace(synthetic(RHYTHM), leads=("<!--name-->", "V1"))
+    write_outputs(replace(analysis, origin=("another",)), tmp_path)
+    assert show(page, analysis, tmp_path).startswith("night 1-2 30 s at 500 Hz · <!--name--> and")
+    assert page.title() == "night 1-2 · fed-ecg"
 
 
 def test_bars_and_lines_are_drawn_to_scale(page):

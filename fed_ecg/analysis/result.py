@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from fed_ecg.analysis.episodes import Episodes, find_episodes
 from fed_ecg.analysis.events import Event, find_events
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.detection.quality import Stretch
@@ -14,24 +15,61 @@ from fed_ecg.recordings.recording import Beats, Floats
 
 @dataclass(frozen=True)
 class Analysis:
-    """A recording's beats with their classes, and the stretches where none could be read."""
+    """A recording's beats with their classes, and the stretches where none could be read.
+
+    `analyze` and `review` return one, and `write_outputs` takes it. All times are seconds from the
+    recording's start.
+
+    Attributes
+    ----------
+    name : str
+        The recording's name, which its outputs take. That of an array is "recording".
+    fs : float
+        The input's own sampling rate, in Hz.
+    leads : tuple of str
+        The names of the one or two leads that were read, the main lead first.
+    signal : ndarray of shape (samples, leads)
+        The cleaned leads at 180 Hz, in an arbitrary unit. A long recording's are mapped from a
+        temporary file, so take the slices that you need.
+    beats : Beats
+        `beats.times`, ascending, and `beats.classes`, which are indices into "NSVFQ".
+    probabilities : ndarray of shape (beats, 5)
+        The model's probability of each class. A rule or a person may have overruled the likeliest.
+    unreadable : list of Stretch
+        Ascending and disjoint, each with `start`, `stop` and a `reason`: "flat", "missing",
+        "clipped" or "noisy".
+    model_name : str
+        What the report calls the model.
+    reviewed : ndarray of bool, or None
+        After a review, whether a person gave each beat's class.
+    origin : tuple of str
+        Digests of the input's leads, by which outputs know their recording.
+    seconds : float
+        The recording's length.
+    episodes : list of Episode
+        Pauses and patterns of ectopic beats in order of time, each with `rhythm`, `start_s`,
+        `stop_s`, `beats` and `at_least`.
+    """
 
     name: str
-    fs: float  # the input's own rate
+    fs: float
     leads: tuple[str, ...]
-    signal: Floats  # cleaned, (samples, leads) at RATE, in an arbitrary unit
+    signal: Floats
     beats: Beats
-    probabilities: Floats  # (beats, classes)
-    unreadable: list[Stretch]  # ascending and disjoint
+    probabilities: Floats
+    unreadable: list[Stretch]
     model_name: str
-    reviewed: NDArray[np.bool_] | None = None  # for each beat, whether a person gave its class
-    origin: tuple[str, ...] = ()  # `signal_digests`, by which outputs know their recording
+    reviewed: NDArray[np.bool_] | None = None
+    origin: tuple[str, ...] = ()
 
     @property
     def seconds(self) -> float:
         return len(self.signal) / RATE
 
     @cached_property
+    def episodes(self) -> Episodes:
+        return find_episodes(self.beats, self.unreadable, self.seconds)
+
+    @cached_property
     def events(self) -> list[Event]:
-        """Pauses and patterns of ectopic beats, in order of time."""
         return find_events(self.beats, self.unreadable, self.seconds)

@@ -1,32 +1,67 @@
-"""What a live monitor says: each beat, and each event both while it lasts and when it ends."""
+"""What a live monitor says: each beat, and each episode both while it lasts and when it ends."""
 
 import json
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fed_ecg.analysis.events import PATTERN_BEATS, Event, PatternFinder, PauseFinder
+from fed_ecg.analysis.episodes import PATTERN_BEATS, Episode, Episodes, PatternFinder, PauseFinder
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import CLASSES, Floats
 
-REPEAT_SECONDS = 1.9  # by which a lasting event has grown when it is reported again
+REPEAT_SECONDS = 1.9  # by which a lasting episode has grown when it is reported again
 
 
 class BeatUpdate(NamedTuple):
+    """A beat, which a `Monitor` reports once, at most 3 s of signal after its R peak.
+
+    Attributes
+    ----------
+    time_s : float
+        Seconds from the first sample.
+    beat_class : str
+        "N", "S", "V", "F" or "Q". The command's JSON calls it `class`.
+    confidence : float
+        The model's probability of that class, from 0 to 1.
+    heart_rate : float or None
+        Beats a minute over the last 8 intervals at most. None for the first beat, and for the
+        first after unreadable time.
+    """
+
     time_s: float
-    beat_class: str  # one of N, S, V, F and Q
+    beat_class: str
     confidence: float
-    heart_rate: float | None  # beats a minute
+    heart_rate: float | None
 
 
 class EventUpdate(NamedTuple):
-    event: str  # one of `events.KINDS`, or "unreadable"
+    """News of an episode or an unreadable stretch. `event` and `start_s` together identify it.
+
+    Attributes
+    ----------
+    event : str
+        "unreadable", or the episode's rhythm: "pause", or "S" or "V" with "couplet", "run",
+        "bigeminy" or "trigeminy", as in "V run".
+    start_s, stop_s : float
+        Seconds from the first sample. While it lasts, `stop_s` is how far it has got.
+    ongoing : bool
+        True when it is first recognised and for about every 2 s that it grows. False once, when
+        it has ended. A couplet is reported only then.
+    beats : int
+        The number of ectopic beats in it.
+    reason : str or None
+        Why a stretch is unreadable: "flat", "missing", "clipped" or "noisy". None for an episode.
+    at_least : bool
+        Whether it is a pause that goes on, or that unreadable time or an end of the stream cut short.
+    """
+
+    event: str
     start_s: float
-    stop_s: float  # so far, if it is ongoing
+    stop_s: float
     ongoing: bool
-    beats: int = 0  # the ectopic ones
-    reason: str | None = None  # why it is unreadable
-    at_least: bool = False  # a pause that goes on, or was cut short
+    beats: int = 0
+    reason: str | None = None
+    at_least: bool = False
 
 
 Update = BeatUpdate | EventUpdate
@@ -49,7 +84,7 @@ class Reporter:
         self._unclassified: deque[float] = deque()
         self._unreadable: Stretch | None = None  # the one under way
         self._now = 0.0
-        self._announced: dict[tuple[str, float], float] = {}  # an open event's latest stop_s
+        self._announced: dict[tuple[str, float], float] = {}  # the latest stop_s of what is open
 
     def found(self, times: Floats, unreadable: Sequence[Stretch]) -> list[Update]:
         """Take the detector's news, and return the pauses and unreadable stretches that it ends."""
@@ -75,7 +110,7 @@ class Reporter:
         return [*map(_update, ended), beat]
 
     def lasting(self, now: float) -> list[Update]:
-        """Return the news of open events, when all is known up to `now` seconds."""
+        """Return the news of open episodes, when all is known up to `now` seconds."""
         self._now = now
         updates: list[Update] = [*map(_update, self._pass_unreadable())]
         if self._unreadable and self._unreadable.stop < now - 0.01:
@@ -106,7 +141,7 @@ class Reporter:
         stretch, self._unreadable = self._unreadable, None
         return [_unreadable_update(stretch)] if stretch else []
 
-    def _pass_unreadable(self) -> list[Event]:
+    def _pass_unreadable(self) -> Episodes:
         """Tell the pattern finder of the stretches before the first beat that has no class yet."""
         ended = []
         while self._queued and not (
@@ -116,9 +151,15 @@ class Reporter:
         return ended
 
 
-def _update(event: Event, ongoing: bool = False) -> EventUpdate:
+def _update(episode: Episode, ongoing: bool = False) -> EventUpdate:
     return EventUpdate(
-        event.kind, event.start, event.stop, ongoing, event.beats, None, event.at_least
+        episode.rhythm,
+        episode.start_s,
+        episode.stop_s,
+        ongoing,
+        episode.beats,
+        None,
+        episode.at_least,
     )
 
 

@@ -1,6 +1,7 @@
 """`analyze`, `personalize` and `monitor`."""
 
 import sys
+from contextlib import closing
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Annotated, cast
@@ -9,13 +10,11 @@ import typer
 from typer import Argument, Option
 
 import fed_ecg
-from fed_ecg.cli.outputs import check_model_file
 from fed_ecg.errors import FedEcgError
 
 commands = typer.Typer()
 
 RECORDING = "WFDB, EDF, BDF or delimited text."
-UNFORESEEN = "check the file and the free memory, and if both are sound, report this as a bug"
 ModelFile = Annotated[
     Path | None, Option(help="From `personalize`, `review` or `run`. Default: the packaged model.")
 ]
@@ -34,24 +33,19 @@ def analyze(
     out: Annotated[Path, Option(help="The folder for the outputs.")] = Path("results"),
 ) -> None:
     """Find and classify each recording's beats, and write annotations, a table and a report."""
-    from fed_ecg.reports.outputs import OutputFolder, summary
+    from fed_ecg.batch.analyze_files import Failure, analyze_files
 
-    fed_ecg.load_model(model)  # a bad one is one error, not one a file
-    folder, failed = OutputFolder(out, files), 0
-    for file in folder.inputs:
-        try:
-            analysis = fed_ecg.analyze(file, fs, lead, model)
-            news = f"{file}: {summary(analysis)}\n  {folder.write(analysis)[-1]}"
-            del analysis  # days of signal
-        except Exception as error:  # whatever one file does, the rest get their turn
-            cause = str(error) if isinstance(error, FedEcgError) else f"{error!r}; {UNFORESEEN}"
-            named = "" if str(file) in cause else f"{file}: "
-            print(f"error: {named}{cause}", file=sys.stderr)
-            failed += 1
-        else:
-            print(news, flush=True)
+    failed = total = 0
+    with closing(analyze_files(files, out, fs, lead, model)) as outcomes:
+        for outcome in outcomes:
+            total += 1
+            if isinstance(outcome, Failure):
+                print(f"error: {outcome.message}", file=sys.stderr)
+                failed += 1
+            else:
+                print(f"{outcome.file}: {outcome.headline}\n  {outcome.paths[-1]}", flush=True)
     if failed:
-        sys.exit(f"{failed} of {len(folder.inputs)} files failed" if len(folder.inputs) > 1 else 1)
+        sys.exit(f"{failed} of {total} files failed" if total > 1 else 1)
 
 
 @commands.command()
@@ -104,3 +98,15 @@ def monitor(
         chunks = read_stream(stdin, lambda text: print(f"warning: {text}", file=sys.stderr), fs)
     for update in live.follow(chunks):
         print(json_line(update), flush=True)
+
+
+def check_model_file(out: Path) -> None:
+    """A model may replace an earlier model, and no other file."""
+    if out.exists():
+        try:
+            fed_ecg.load_model(out)
+        except FedEcgError:
+            raise FedEcgError(
+                f"{out} exists and is no model, or a damaged one; move it away, or give --out a"
+                " name such as patient.safetensors"
+            ) from None

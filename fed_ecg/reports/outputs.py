@@ -1,33 +1,109 @@
-"""The three files that an analysis leaves."""
+"""The three files that an analysis leaves.
+
+They are drafted without a name, which is the slow part and needs no lock. Publishing names them.
+"""
 
 import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
+from shutil import rmtree
+from tempfile import mkdtemp
 
-import numpy as np
 from filelock import FileLock
+from markupsafe import Markup, escape
 
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.errors import FedEcgError
-from fed_ecg.files import is_file, replacing_all, write_text, writing
+from fed_ecg.files import is_file, place_for_drafts, replace_all, writing
 from fed_ecg.recordings.annotations import write_annotations
 from fed_ecg.recordings.formats import WFDB_SIGNAL_FILES
-from fed_ecg.recordings.recording import CLASSES
 from fed_ecg.reports.beat_table import is_beat_table, write_beat_table
 from fed_ecg.reports.recording_report import recording_report
-from fed_ecg.reports.strips import describe, longest
+from fed_ecg.summary.summarize import summarize
+from fed_ecg.summary.wording import headline
 
 SUFFIXES = (".fed", ".csv", ".html")
 LONGEST_NAME = 255  # bytes
+NAME_SLOT = Markup(
+    "<!--name-->"
+)  # in a draft's page; users' text is escaped, so none looks like it
 
 # The page says whose outputs these are, and what the other two files held when they were written.
 MARK = '<meta name="fed-ecg-{}" content="{}">\n'
 MARK_BYTES = 2048
+
+Extras = Mapping[Path, Callable[[Path], None]]
+
+
+def write_outputs(analysis: Analysis, folder: str | Path) -> list[Path]:
+    """Write an analysis as WFDB annotations, a table of beats and a report: all three, or none.
+
+    They replace only unedited outputs of the same recording. If anything else has their name, they
+    are called `<name>-2`, `<name>-3` and so on.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        From `analyze` or `review`.
+    folder : str or Path
+        Where to write. It is made if it is missing.
+
+    Returns
+    -------
+    list of Path
+        `<name>.fed`, `<name>.csv` and `<name>.html`, in this order.
+
+    Raises
+    ------
+    FedEcgError
+        If the files cannot be written, or if the folder has a `<name>.csv` that is no table of
+        beats, since that may be the recording itself.
+    """
+    table = Path(folder, f"{analysis.name}.csv")
+    if is_file(table) and not is_beat_table(table):
+        raise FedEcgError(f"{table} is no output of ours; choose another folder with --out")
+    return OutputFolder(Path(folder)).write(analysis)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A recording's outputs, written but not yet named. It is small, to pass between processes."""
+
+    files: list[Path]  # one for each of SUFFIXES, in a folder of their own
+    name: str
+    origin: tuple[str, ...]
+    is_review: bool
+    headline: str
+
+
+def draft_outputs(analysis: Analysis, place: Path) -> Draft:
+    """Write the outputs somewhere within a `place_for_drafts`."""
+    summary = summarize(analysis)
+    with writing(f"to {place.parent}"):
+        place.mkdir(parents=True, exist_ok=True)
+        folder = mkdtemp(dir=place)
+        annotations, table, page = files = [Path(folder, "draft" + suffix) for suffix in SUFFIXES]
+        try:
+            write_annotations(annotations, analysis.beats, analysis.fs)
+            write_beat_table(analysis, table)
+            marks = {
+                "origin": " ".join(analysis.origin),
+                "reviewed": summary.reviewed_beats > 0,
+                **{file.suffix[1:]: _file_digest(file) for file in (annotations, table)},
+            }
+            head = "".join(MARK.format(*mark) for mark in marks.items())
+            report = recording_report(replace(summary, name=NAME_SLOT))
+            page.write_bytes(_utf8(report.replace("<title>", head + "<title>", 1)))
+        except BaseException:  # on a full disk, the next recording needs the room
+            rmtree(folder, ignore_errors=True)
+            raise
+    is_review = analysis.reviewed is not None
+    return Draft(files, analysis.name, analysis.origin, is_review, headline(summary))
 
 
 class OutputFolder:
@@ -38,39 +114,42 @@ class OutputFolder:
         self.inputs = list({_identity(file): file for file in inputs}.values())  # each once
         self._taken = set(map(_place, inputs))
 
-    def write(
-        self, analysis: Analysis, extras: Mapping[Path, Callable[[Path], None]] | None = None
-    ) -> list[Path]:
-        """Write the outputs under the recording's name, or under name-2 and so on if it is taken.
+    def write(self, analysis: Analysis, extras: Extras | None = None) -> list[Path]:
+        """Draft an analysis's outputs and publish them."""
+        with place_for_drafts(self.path) as place:
+            return self.publish(draft_outputs(analysis, place), extras)
 
-        `extras` are more files of this folder, with what writes each. All are written, or none.
+    def publish(self, draft: Draft, extras: Extras | None = None) -> list[Path]:
+        """Give a draft its recording's name, or name-2 and so on if that is taken.
+
+        `extras` are more files of this folder, with what writes each. All appear, or none.
         """
-        extras = extras or {}
-        with writing(f"to {self.path}"), self._locked():
-            paths = self._free_paths(analysis)
-            with replacing_all([*paths, *extras]) as (annotations, table, page, *drafts):
-                write_annotations(annotations, analysis.beats, analysis.fs)
-                write_beat_table(analysis, table)
-                report = recording_report(replace(analysis, name=page.stem))
-                write_text(page, _marked(report, analysis, [annotations, table]))
-                for write, draft in zip(extras.values(), drafts, strict=True):
-                    write(draft)
+        extras, page = extras or {}, draft.files[-1]
+        with writing(f"to {self.path}"), ExitStack() as cleanup:
+            cleanup.callback(rmtree, page.parent, ignore_errors=True)
+            extra_drafts = [page.with_name(f"extra-{index}") for index in range(len(extras))]
+            for write, extra_draft in zip(extras.values(), extra_drafts, strict=True):
+                write(extra_draft)
+            with self._locked():
+                paths = self._free_paths(draft)
+                name = _utf8(escape(paths[-1].stem))
+                page.write_bytes(page.read_bytes().replace(_utf8(NAME_SLOT), name))
+                replace_all([*paths, *extras], [*draft.files, *extra_drafts])
         self._taken |= set(map(_place, paths))
         return paths
 
-    def _free_paths(self, analysis: Analysis) -> list[Path]:
+    def _free_paths(self, draft: Draft) -> list[Path]:
         for number in count(1):
             tail = f"-{number}" * (number > 1)
-            name = shortened(analysis.name, len(tail) + max(map(len, SUFFIXES))) + tail
+            name = shortened(draft.name, len(tail) + max(map(len, SUFFIXES))) + tail
             paths = [self.path / (name + suffix) for suffix in SUFFIXES]
-            if self._taken.isdisjoint(map(_place, paths)) and _may_replace(paths, analysis):
+            if self._taken.isdisjoint(map(_place, paths)) and _may_replace(paths, draft):
                 break
         return paths
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
         """Two commands at once must not both find a name free."""
-        self.path.mkdir(parents=True, exist_ok=True)
         with FileLock(lock := self.path / ".outputs.lock"):
             try:
                 yield
@@ -79,31 +158,9 @@ class OutputFolder:
                     lock.unlink()
 
 
-def write_outputs(analysis: Analysis, folder: str | Path) -> list[Path]:
-    """Write `<name>.fed`, `<name>.csv` and `<name>.html`, and return their paths.
-
-    They replace only unedited outputs of the same recording, and are otherwise named `<name>-2`.
-    """
-    table = Path(folder, f"{analysis.name}.csv")
-    if is_file(table) and not is_beat_table(table):  # it may well be the recording itself
-        raise FedEcgError(f"{table} is no output of ours; choose another folder with --out")
-    return OutputFolder(Path(folder)).write(analysis)
-
-
 def summary(analysis: Analysis) -> str:
     """Say in a line what was found."""
-    if not len(analysis.beats):
-        return "no heartbeats were found; check the electrodes, --lead and the sampling rate"
-    counts = zip(np.bincount(analysis.beats.classes), CLASSES, strict=False)
-    classes = ", ".join(f"{number:,} {name}" for number, name in counts if number)
-    lost = sum(stretch.stop - stretch.start for stretch in analysis.unreadable)
-    reasons = ", ".join(sorted({stretch.reason for stretch in analysis.unreadable}))
-    unreadable = f"; {lost:,.1f} s unreadable ({reasons})" if lost else ""
-    paused = ""
-    if pauses := [event for event in analysis.events if event.kind == "pause"]:
-        how_many = "a pause of" if len(pauses) == 1 else f"{len(pauses):,} pauses, the longest"
-        paused = f"; {how_many} {describe(longest(pauses))}"
-    return f"{len(analysis.beats):,} beats ({classes}){paused}{unreadable}"
+    return headline(summarize(analysis))
 
 
 def shortened(name: str, room: int) -> str:
@@ -113,16 +170,7 @@ def shortened(name: str, room: int) -> str:
     return name
 
 
-def _marked(page: str, analysis: Analysis, files: Sequence[Path]) -> str:
-    marks = {
-        "origin": " ".join(analysis.origin),
-        "reviewed": _is_reviewed(analysis),
-        **{file.suffix[1:]: _file_digest(file) for file in files},
-    }
-    return page.replace("<title>", "".join(MARK.format(*m) for m in marks.items()) + "<title>", 1)
-
-
-def _may_replace(paths: Sequence[Path], analysis: Analysis) -> bool:
+def _may_replace(paths: Sequence[Path], draft: Draft) -> bool:
     """Tell whether the files are absent, or provably this recording's outputs as we left them."""
     *files, page = paths
     if not any(map(os.path.lexists, paths)):
@@ -133,16 +181,17 @@ def _may_replace(paths: Sequence[Path], analysis: Analysis) -> bool:
         marks = dict(re.findall(MARK.strip().format(r"(\w+)", '([^"]*)'), head))
         origin = tuple(marks["origin"].split())
         return (
-            (origin == analysis.origin or not set(origin).isdisjoint(analysis.origin))
-            and (marks["reviewed"] == "False" or analysis.reviewed is not None)
+            (origin == draft.origin or not set(origin).isdisjoint(draft.origin))
+            and (marks["reviewed"] == "False" or draft.is_review)
             and all(marks[f.suffix[1:]] == _file_digest(f) for f in files if f.exists())
         )
     except (OSError, KeyError):
         return False
 
 
-def _is_reviewed(analysis: Analysis) -> bool:
-    return analysis.reviewed is not None and bool(analysis.reviewed.any())
+def _utf8(text: str) -> bytes:
+    """A byte of a file's name that is no character becomes "?"."""
+    return text.encode(errors="replace")
 
 
 def _file_digest(path: Path) -> str:

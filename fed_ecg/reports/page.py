@@ -2,20 +2,17 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-
-def clock(seconds: float) -> str:
-    """Spell a time since the start of a recording as h:mm:ss."""
-    minutes, second = divmod(int(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{second:02}"
+from fed_ecg.summary.wording import clock, duration, extent
 
 
-def duration(seconds: float) -> str:
-    """Spell a length of time in the two units that suit it."""
-    if seconds < 59.95:
-        return f"{seconds:.1f}".removesuffix(".0") + " s"
-    if seconds < 3599.5:
-        return "{} min {} s".format(*divmod(round(seconds), 60)).removesuffix(" 0 s")
-    return "{} h {} min".format(*divmod(round(seconds / 60), 60)).removesuffix(" 0 min")
+def _figure(value: float | None, unit: str = "") -> str:
+    return "–" if value is None else f"{value:.0f}{unit}"
+
+
+def _share(percent: float | None) -> str:
+    if percent is None:
+        return "–"
+    return "<0.1 %" if 0 < percent < 0.05 else f"{percent:.1f} %"
 
 
 _TEMPLATES = Environment(
@@ -24,8 +21,16 @@ _TEMPLATES = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    optimized=False,  # folding constants takes a command longer than it saves
 )
-_TEMPLATES.filters.update(clock=clock, duration=duration, thousands="{:,}".format)
+_TEMPLATES.filters.update(
+    clock=clock,
+    duration=duration,
+    extent=extent,
+    figure=_figure,
+    share=_share,
+    thousands="{:,}".format,
+)
 
 
 def render(template_name: str, **context: object) -> str:

@@ -1,4 +1,4 @@
-"""The page that describes a federated run."""
+"""The page that describes a federated run, and the example beats that clients leave for it."""
 
 import json
 from collections import defaultdict
@@ -9,12 +9,14 @@ import numpy as np
 from markupsafe import Markup
 
 from fed_ecg.files import write_text
-from fed_ecg.recordings.recording import CLASSES
+from fed_ecg.recordings.recording import CLASSES, Beats, Integers, Recording
 from fed_ecg.reports.charts import CLASS_COLOURS, bar_chart, line_chart, overlay
 from fed_ecg.reports.page import render
 from fed_ecg.reports.tables import caveats, percent
 
 MOST_PATIENTS = 60  # in the chart and the example beats; the table has all
+WAVE_SECONDS = np.linspace(-0.4, 0.5, 110)  # around an example beat
+EXAMPLES = 3  # of each patient, for each pair of true and called class
 
 
 def write_run_report(metrics: dict[str, Any], folder: Path) -> None:
@@ -34,6 +36,21 @@ def write_run_report(metrics: dict[str, Any], folder: Path) -> None:
         examples=_examples([folder / "examples" / f"{name}.json" for name in patients]),
     )
     write_text(folder / "report.html", page)
+
+
+def write_example_beats(path: Path, recording: Recording, found: Beats, truth: Integers) -> None:
+    """Write the main lead around a few beats of each pair of true and called class, such as `SN`."""
+    lead = np.nan_to_num(recording.read(0, recording.length)[:, 0])
+    examples = {}
+    for true, called in np.unique(np.column_stack([truth, found.classes]), axis=0):
+        times = found.times[(truth == true) & (found.classes == called)]
+        times = times[:: max(1, len(times) // EXAMPLES)][:EXAMPLES]
+        waves = lead.take(
+            np.rint((times[:, None] + WAVE_SECONDS) * recording.fs).astype(int), mode="clip"
+        )
+        waves = (waves - np.median(waves, axis=1, keepdims=True)) / (np.ptp(waves) or 1)
+        examples[CLASSES[true] + CLASSES[called]] = np.rint(100 * waves).astype(int).tolist()
+    write_text(path, json.dumps(examples))
 
 
 def _convergence(metrics: dict[str, Any]) -> Markup | None:

@@ -1,0 +1,110 @@
+"""The parts of the signal that are worth showing. No others are read: days of it lie on disk."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fed_ecg.analysis.episodes import RATE_INTERVALS
+from fed_ecg.analysis.result import Analysis
+from fed_ecg.beats.cleaning import RATE
+from fed_ecg.recordings.recording import CLASSES, F, Floats, Q, S, V
+from fed_ecg.summary.summary import Excerpt, RhythmTotal, Span
+from fed_ecg.summary.trends import series
+from fed_ecg.summary.wording import extent
+
+SECONDS = 10
+LEAD_IN = 2  # seconds before an episode that is too long for one excerpt
+WHOLE_UP_TO = 62  # seconds; a watch's recording is shown in full
+WAVES = 40  # beats of each class
+WAVE = np.arange(round(-0.3 * RATE), round(0.5 * RATE))  # samples around a beat
+
+
+def whole_excerpts(analysis: Analysis) -> list[Excerpt]:
+    """Cover a short recording, all on one scale."""
+    starts = np.arange(0, max(analysis.seconds - 0.2, 0.1), SECONDS).tolist()
+    marked = [(episode.start_s, episode.stop_s) for episode in analysis.episodes]
+    return [_excerpt(analysis, "", start, marked, (0, WHOLE_UP_TO)) for start in starts]
+
+
+def main_excerpts(
+    analysis: Analysis, rhythms: Mapping[str, RhythmTotal], rates: Floats
+) -> list[Excerpt]:
+    """Show the main example of each finding. `rates` are the beats' momentary heart rates."""
+    excerpts = []
+    for title, start, stop in _findings(analysis, rhythms, rates):
+        fits = stop - start < SECONDS - LEAD_IN
+        first = (start + stop - SECONDS) / 2 if fits else start - LEAD_IN
+        first = float(np.clip(round(first), 0, np.ceil(analysis.seconds) - SECONDS))
+        marked = [(start, stop)] if stop > start else []
+        excerpts.append(_excerpt(analysis, title, first, marked, (first, first + SECONDS)))
+    return excerpts
+
+
+def class_waves(analysis: Analysis) -> dict[str, list[list[float]]]:
+    """Return the main lead around beats of each class, from all over the recording."""
+    waves = {}
+    for index, name in enumerate(CLASSES):
+        if len(times := analysis.beats.times[analysis.beats.classes == index]):
+            chosen = times[np.linspace(0, len(times) - 1, min(WAVES, len(times))).astype(int)]
+            around = np.rint(chosen * RATE).astype(int)[:, None] + WAVE
+            waves[name] = analysis.signal[around.clip(0, len(analysis.signal) - 1), 0].tolist()
+    return waves
+
+
+def _findings(
+    analysis: Analysis, rhythms: Mapping[str, RhythmTotal], rates: Floats
+) -> Iterator[tuple[str, float, float]]:
+    """Yield the title, start and stop of each."""
+    times, classes = analysis.beats.times, analysis.beats.classes
+    if np.isfinite(rates).any():
+        for title, beat in (
+            ("Typical", np.nanargmin(np.abs(rates - np.nanmedian(rates)))),
+            ("Lowest", np.nanargmin(rates)),
+            ("Highest", np.nanargmax(rates)),
+        ):
+            middle = times[beat] - RATE_INTERVALS / 2 * 60 / rates[beat]
+            yield f"{title} heart rate: {rates[beat]:.0f} bpm", middle, middle
+    else:
+        yield "Start of the recording", 0, 0
+    for rhythm, total in rhythms.items():
+        if episode := total.longest:
+            which = "Fastest" if rhythm.endswith("couplet") else "Longest"
+            yield f"{which} {rhythm}: {extent(episode)}", episode.start_s, episode.stop_s
+    for index in (V, S, F, Q):
+        if len(beats := np.flatnonzero(classes == index)):
+            time = float(times[beats[analysis.probabilities[beats, index].argmax()]])
+            yield f"Most certain {CLASSES[index]} beat", time - 0.01, time + 0.01
+
+
+def _excerpt(
+    analysis: Analysis, title: str, start: float, marked: list[Span], scaled_over: Span
+) -> Excerpt:
+    stop, (first, last) = start + SECONDS, scaled_over
+    signal = np.array(analysis.signal[round(first * RATE) : round(last * RATE)], float)
+    times = first + np.arange(len(signal)) / RATE
+    lost = [s for s in analysis.unreadable if s.start < last and s.stop > first]
+    readable = np.ones(len(signal), bool)
+    for stretch in lost:
+        inside = (times >= stretch.start) & (times < stretch.stop)
+        readable &= ~inside
+        if stretch.reason == "missing":  # cleaning drew a line across it
+            signal[inside] = np.nan
+    beats = analysis.beats.between(start, stop)
+    return Excerpt(
+        title=title,
+        start_s=start,
+        stop_s=stop,
+        samples=[series(lead) for lead in signal[(times >= start) & (times < stop)].T],
+        limits=[_limits(lead, readable) for lead in signal.T],
+        beats=[(float(t), CLASSES[c]) for t, c in zip(beats.times, beats.classes, strict=True)],
+        unreadable=[s for s in lost if s.start < stop and s.stop > start],
+        marked=[(a, b) for a, b in marked if a < stop and b > start],
+    )
+
+
+def _limits(lead: Floats, readable: NDArray[np.bool_]) -> Span:
+    """Noise sets the scale only where nothing is readable."""
+    shown = lead[readable] if readable.any() else lead
+    known = shown[np.isfinite(shown)]
+    return (float(known.min()), float(known.max())) if len(known) else (0, 0)
