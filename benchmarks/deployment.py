@@ -23,10 +23,9 @@ import psutil
 import tomli_w
 import typer
 
+from fed_ecg.federation.deployment.folders import set_up
 from fed_ecg.federation.deployment.server import superlink_command
-from fed_ecg.federation.deployment.site import set_up
-from fed_ecg.federation.environment import private_environment
-from fed_ecg.federation.processes import free_port, running, wait_for_port
+from fed_ecg.federation.processes import free_port, private_environment, running, wait_for_port
 from fed_ecg.files import write_text
 from fed_ecg.model.model import PACKAGED
 from fed_ecg.recordings.databases import DS2
@@ -76,11 +75,11 @@ class Deployment(ExitStack):
             "rounds": {"limit": rounds, "threshold": 1e-9},
         }
         write_text(self.config, tomli_w.dumps(settings))
-        self.site = set_up(self.folder / "site", self.names, self.relay.address, self.config)
+        self.server = set_up(self.folder / "site", self.names, self.relay.address, self.config)
         self.env = private_environment(self.folder) | {"OMP_NUM_THREADS": "1"}
 
     def start(self, *command: str | Path) -> Popen:
-        options = {"cwd": self.site.path, "stdout": self.output, "stderr": STDOUT}
+        options = {"cwd": self.server.path, "stdout": self.output, "stderr": STDOUT}
         return self.enter_context(running(command, self.env, **options))
 
     def ours(self) -> Popen:
@@ -90,10 +89,10 @@ class Deployment(ExitStack):
 
     def stock(self) -> Popen:
         """The same apps, and so the same secure sums, on Flower's own programs."""
-        bundles = self.site.path / "bundles"
+        bundles = self.server.path / "bundles"
         self._start_flower(lambda name: f'bundle="{bundles / name}" recording="{self.data / name}"')
         return self.start(
-            "flwr", "run", "app", "site", "--stream", "-c", f'site="{self.site.path}"'
+            "flwr", "run", "app", "site", "--stream", "-c", f'site="{self.server.path}"'
         )
 
     def stock_in_the_clear(self) -> Popen:
@@ -108,13 +107,17 @@ class Deployment(ExitStack):
 
     def _start_flower(self, node_config: Callable[[str], str]) -> None:
         wait_for_port(self.port, self.start(*superlink_command(self.port)), self.log)
-        link = {"address": f"127.0.0.1:{self.port}", "root-certificates": str(self.site.ca)}
+        link = {"address": f"127.0.0.1:{self.port}", "root-certificates": str(self.server.ca)}
         write_text(self.folder / ".flwr/config.toml", tomli_w.dumps({"superlink": {"site": link}}))
         for name in self.names:
-            bundle = self.site.path / "bundles" / name
+            bundle = self.server.path / "bundles" / name
             self.start("flwr", "supernode", "register", f"members/{name}.pub", "site").wait()
             self.start(
-                *("flower-supernode", f"--superlink={self.site.address}", f"--port={free_port()}"),
+                *(
+                    "flower-supernode",
+                    f"--superlink={self.server.address}",
+                    f"--port={free_port()}",
+                ),
                 *("--root-certificates=ca.crt", f"--auth-supernode-private-key={bundle}/node.key"),
                 f"--node-config={node_config(name)}",
             )

@@ -67,6 +67,7 @@ def _code_digest() -> str:
             *package.glob("beats/**/*.py"),
             *package.glob("model/*.py"),
             *package.glob("training/**/*.py"),
+            *package.glob("trained/detector*"),
         ]
     )
     libraries = map(version, ("neurokit2", "numpy", "scipy", "torch"))

@@ -107,6 +107,9 @@ class Rounds(Schedule):
         """How the names of the shared weights start."""
         return "" if self.share == "model" else "base."
 
+    def sample_size(self, clients: int) -> int:
+        return max(1, round(self.fraction * clients))
+
 
 class Privacy(Settings):
     """docs/deployment.md explains these. An `epsilon` turns on differential privacy."""

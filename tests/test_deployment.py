@@ -16,8 +16,6 @@ import scipy.stats
 import tomli_w
 from Crypto.Cipher import ChaCha20
 from flwr.app import ConfigRecord, Context, Message, RecordDict
-from flwr.common import bytes_to_ndarray
-from flwr.common.secure_aggregation.secaggplus_constants import RECORD_KEY_CONFIGS, Key, Stage
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -25,16 +23,26 @@ import fed_ecg
 from fed_ecg.config import load_config
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.aggregation import flatten, weighted_mean
+from fed_ecg.federation.checkpoint import Checkpoint
 from fed_ecg.federation.client import Client
-from fed_ecg.federation.deployment import client_app, masks, secure_sum, server_app, transport
-from fed_ecg.federation.deployment.checkpoints import load_checkpoint, save_checkpoint
-from fed_ecg.federation.deployment.contribution import contribution, read_sum, value_limit
-from fed_ecg.federation.deployment.server_app import Patience, SecureStrategy, starting_model
-from fed_ecg.federation.deployment.site import Bundle, Site, set_up
+from fed_ecg.federation.deployment import client_app, masks, polling, secure_sum, transport
+from fed_ecg.federation.deployment.client import DeployedClient
+from fed_ecg.federation.deployment.folders import Bundle, ServerFolder, set_up
+from fed_ecg.federation.deployment.secure_sum import contribution, read_sum, value_limit
+from fed_ecg.federation.deployment.server_app import starting_model
 from fed_ecg.federation.deployment.status import describe
-from fed_ecg.federation.deployment.terminal import Terminal
+from fed_ecg.federation.deployment.transport import Patience, SecureTransport
+from fed_ecg.federation.flower import (
+    RECORD_KEY_CONFIGS,
+    SERVER_NODE,
+    Key,
+    Stage,
+    act_as,
+    bytes_to_ndarray,
+    set_message_id,
+)
 from fed_ecg.federation.privacy import noise_share, with_noise
-from fed_ecg.federation.records import SERVER_NODE, act_as
+from fed_ecg.federation.strategy import PersonalisedStrategy
 from fed_ecg.recordings.labels import read_labels
 from fed_ecg.recordings.recording import CLASSES, N, V
 from fed_ecg.recordings.synthetic import write_synthetic_patient
@@ -80,9 +88,9 @@ class Crash(Exception):
 class Network:
     """A Grid that calls the deployment's ClientApp. `fault(name, message)` may lose a message."""
 
-    def __init__(self, site, records):
+    def __init__(self, folder, records):
         act_as(SERVER_NODE, 1)
-        self.site, self.records, self.nodes, self.options = site, records, {}, {}
+        self.folder, self.records, self.nodes, self.options = folder, records, {}, {}
         self.fault = lambda name, message: False
         self.apps, self.waiting, self.replies, self.visits = {}, {}, [], 0
 
@@ -90,7 +98,7 @@ class Network:
         for name in names:
             self.leave(name)
             self.visits += 1
-            key = next(key for key, member in self.site.roster().items() if member == name)
+            key = next(key for key, owner in self.folder.roster().items() if owner == name)
             own = {"bundle": str(self.bundle(name).path), "recording": str(self.records / name)}
             own |= self.options.get(name, {})
             self.nodes[name] = SimpleNamespace(
@@ -105,20 +113,21 @@ class Network:
         return True
 
     def bundle(self, name):
-        return Bundle(self.site.path / "bundles" / name)
+        return Bundle(self.folder.path / "bundles" / name)
 
     def serve(self, **patience):
         patience = Patience(**{"timeout": 0.05, "wait": 0.05} | patience)
-        strategy = SecureStrategy(self.site, starting_model(self.site, None, None), patience)
-        strategy.serve(self)
-        return strategy
+        server = SecureTransport(self.folder, starting_model(self.folder, None, None), patience)
+        server.serve(self)
+        return server
 
     def get_nodes(self):
         return list(self.nodes.values())
 
     def push_messages(self, messages):
         for message in map(copy.deepcopy, messages):
-            key = vars(message.metadata)["_message_id"] = message.object_id
+            key = message.object_id
+            set_message_id(message, key)
             name = f"p{message.metadata.dst_node_id - 10}"
             if name in self.nodes and not self.fault(name, message):
                 app = self.apps.get(name, client_app.app)
@@ -142,8 +151,8 @@ def records(tmp_path_factory):
 
 @pytest.fixture
 def federation(tmp_path, records, monkeypatch):
-    monkeypatch.setattr(server_app, "IDLE_SECONDS", 0.001)
-    monkeypatch.setattr(transport, "SHORTEST_PAUSE", 0.001)
+    monkeypatch.setattr(transport, "IDLE_SECONDS", 0.001)
+    monkeypatch.setattr(polling, "SHORTEST_PAUSE", 0.001)
 
     def make(size=3, **changes):
         config = write_config(tmp_path / "tiny.toml", **changes)
@@ -174,13 +183,25 @@ def simulate(tmp_path, records):
 )
 def test_models_and_ending_are_the_simulations(federation, simulate, changes):
     network, (metrics, models) = federation(**changes), simulate(**changes)
-    assert network.serve().ending() == metrics["ending"]
-    assert_same_model(network.site.shared, models / "shared.safetensors")
+    assert network.serve().strategy.ending() == metrics["ending"]
+    assert_same_model(network.folder.shared, models / "shared.safetensors")
     for name in NAMES[:3]:
         files = network.bundle(name).model, models / f"{name}.safetensors"
         assert_same_model(*files)
         ours, simulated = (fed_ecg.load_model(file).fingerprints for file in files)
         assert ours == simulated != {}
+
+
+def test_the_strategy_aggregates_one_sum_a_round(federation, monkeypatch):
+    seen, aggregate = [], PersonalisedStrategy.aggregate_train
+
+    def watched(strategy, number, replies):
+        seen.append((number, len(replies)))
+        return aggregate(strategy, number, replies)
+
+    monkeypatch.setattr(PersonalisedStrategy, "aggregate_train", watched)
+    federation().serve()
+    assert seen == [(1, 1), (2, 1), (3, 1)]
 
 
 def test_the_server_gets_masked_vectors_and_constants(federation):
@@ -205,16 +226,16 @@ def test_a_round_goes_on_without_a_straggler(federation, simulate, stage):
     network.fault = lambda name, message: name == "p3" and at(message, 1, stage)
     assert network.serve().history[0]["clients"] == 3
     expected = weights_of(simulate(rounds={"limit": 1})[1] / "shared.safetensors")
-    assert np.abs(weights_of(network.site.shared) - expected).max() < 1e-6
+    assert np.abs(weights_of(network.folder.shared) - expected).max() < 1e-6
 
 
 def test_a_missing_client_never_counts_as_converged(federation):
     network = federation(4, rounds={"threshold": 0.5})
     network.fault = lambda name, message: name == "p3" and at(message, 2, Stage.SETUP)
-    strategy = network.serve()
-    assert [each["settled"] for each in strategy.history] == [None, 3, 4]
-    assert strategy.converged
-    assert "Round 2 of at most 3: 3 of 4 clients, 3 below the threshold" in describe(network.site)
+    server = network.serve()
+    assert [each["settled"] for each in server.history] == [None, 3, 4]
+    assert server.strategy.converged
+    assert "Round 2 of at most 3: 3 of 4 clients, 3 below the threshold" in describe(network.folder)
 
 
 def test_below_the_quorum_the_run_stops_and_can_resume(federation, simulate):
@@ -223,7 +244,7 @@ def test_below_the_quorum_the_run_stops_and_can_resume(federation, simulate):
     network.fault = lambda name, m: name == "p1" and at(m, 2, Stage.UNMASK) and network.leave(name)
     with pytest.raises(FedEcgError, match=r"round 2 had no quorum of 3 .* \(not connected: p1\)"):
         network.serve()
-    assert "Stopped: round 2 had no quorum" in describe(network.site)
+    assert "Stopped: round 2 had no quorum" in describe(network.folder)
 
     network.fault = lambda name, message: False
     network.connect("p1")
@@ -240,7 +261,7 @@ def test_one_round_is_never_summed_over_two_groups(federation, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(Crash):
         patch.setattr(secure_sum.SecureSum, "unmask", crash_on_seeing_the_sum)
         network.serve()
-    network.site.revoke("p3")
+    network.folder.revoke("p3")
     assert [each["clients"] for each in network.serve().history] == [0, 3]
 
 
@@ -264,7 +285,7 @@ def test_a_broken_update_and_its_cause_stay_on_the_client(
 
     def train_badly(self, number):
         upload = train(self, number)
-        if self.patient.recording.name != "p3":
+        if self.cohort.recordings[0].recording.name != "p3":
             return upload
         if broken == "exception":
             raise ValueError("Jane Doe")
@@ -273,7 +294,7 @@ def test_a_broken_update_and_its_cause_stay_on_the_client(
     monkeypatch.setattr(Client, "train", train_badly)
     network = federation(4)
     network.serve()
-    assert_same_model(network.site.shared, expected)
+    assert_same_model(network.folder.shared, expected)
     assert {each.error.reason for each in network.replies if each.has_error()} == {
         client_app.FAILED
     }
@@ -284,18 +305,18 @@ def test_patients_join_late_and_after_the_end(federation):
 
     def join_during_round_2(name, message):
         if name == "p0" and at(message, 2, Stage.UNMASK):
-            network.site.add(["p3"])
+            network.folder.add(["p3"])
             network.connect("p3")
 
     network.fault = join_during_round_2
     assert [each["clients"] for each in network.serve().history] == [3, 3, 4]
 
-    network.site.add(["p4"])
+    network.folder.add(["p4"])
     network.connect("p4")
     assert len(network.serve().history) == 3
-    terminal = Terminal(network.bundle("p4").path, network.records / "p4")
-    expected = Client(terminal.config, terminal.patient, fed_ecg.load_model(network.site.shared))
-    found = fed_ecg.load_model(terminal.bundle.model)
+    client = DeployedClient(network.bundle("p4").path, network.records / "p4")
+    expected = Client(client.config, client.cohort, fed_ecg.load_model(network.folder.shared))
+    found = fed_ecg.load_model(client.bundle.model)
     assert np.array_equal(flatten(found.weights), flatten(expected.finish().weights))
 
 
@@ -323,29 +344,29 @@ def test_corrected_labels_leave_nothing_of_the_wrong_ones(
     federation, records, tmp_path, changes, recorded
 ):
     network = federation(**changes)
-    public = starting_model(network.site, None, None)
+    public = starting_model(network.folder, None, None)
     base = flatten(public.part("base"))
 
     def start(name, labels):
-        terminal = Terminal(network.bundle(name).path, records / "p0", labels)
-        terminal.prepare()
-        terminal.enrol(terminal.config.model_dump_json(), public.weights, public.trained_on)
-        return terminal
+        client = DeployedClient(network.bundle(name).path, records / "p0", labels)
+        client.prepare()
+        client.enrol(client.config.model_dump_json(), public.weights, public.trained_on)
+        return client
 
     right = start("p0", "atr")
     right.contribute(1, base)
     wrong = start("p1", write_wrong_labels(tmp_path / "wrong.csv", records / "p0"))
     sent = wrong.contribute(1, base)
     if not recorded:
-        arrays, facts = load_checkpoint(wrong.bundle.checkpoint)
-        del facts["labels"]
-        save_checkpoint(wrong.bundle.checkpoint, arrays, **facts)
+        saved = Checkpoint.read(wrong.bundle.checkpoint)
+        del saved.facts["labels"]
+        saved.write(wrong.bundle.checkpoint)
 
     corrected = start("p1", "atr")
     assert np.array_equal(corrected.contribute(1, base), sent)
     assert np.array_equal(*(each.contribute(2, 1.01 * base) for each in (corrected, right)))
-    for terminal in (corrected, right):
-        terminal.finish(1.02 * base)
+    for client in (corrected, right):
+        client.finish(1.02 * base)
     assert corrected.bundle.model.read_bytes() == right.bundle.model.read_bytes()
 
 
@@ -360,7 +381,7 @@ def test_a_finished_client_learns_corrected_labels_without_the_server(
     network.serve()
     right, corrected = (network.bundle(name) for name in ("p0", "p1"))
     assert corrected.model.read_bytes() != right.model.read_bytes()
-    Terminal(corrected.path, records / "p0").prepare()
+    DeployedClient(corrected.path, records / "p0").prepare()
     assert corrected.model.read_bytes() == right.model.read_bytes()
 
 
@@ -372,7 +393,7 @@ def test_a_client_that_starts_again_in_one_process_reads_its_labels_again(
     counts = []
     for _ in range(2):
         network.connect("p0")
-        classes = client_app.terminal_of(network.nodes["p0"].context).patient.beats.classes
+        classes = client_app.client_of(network.nodes["p0"].context).cohort.classes
         counts.append(np.sum(classes == V))
         labels.write_text(labels.read_text().replace(",V", ",N"))
     assert counts[0] > counts[1] == 0
@@ -438,7 +459,7 @@ def test_a_vector_under_other_masks_never_enters_a_sum(federation, simulate):
     network.fault = swap_the_program
     assert network.serve().history[0]["clients"] == 3
     expected = weights_of(simulate(rounds={"limit": 1})[1] / "shared.safetensors")
-    assert np.abs(weights_of(network.site.shared) - expected).max() < 1e-6
+    assert np.abs(weights_of(network.folder.shared) - expected).max() < 1e-6
 
 
 SETUP = {Key.STAGE: Stage.SETUP, Key.SHARE_NUMBER: 3, Key.THRESHOLD: 3, Key.MOD_RANGE: 2**32}
@@ -468,32 +489,32 @@ def test_a_client_refuses_what_would_expose_it(federation, kind, terms, cause):
 
 def test_a_client_runs_only_its_own_config_patient_and_rounds(federation):
     network = federation()
-    strategy = network.serve()
-    terminal = Terminal(network.bundle("p0").path, network.records / "p0")
-    config, public = terminal.config.model_dump_json(), strategy.public.weights
+    strategy = network.serve().strategy
+    client = DeployedClient(network.bundle("p0").path, network.records / "p0")
+    config, public = client.config.model_dump_json(), strategy.public.weights
     with pytest.raises(FedEcgError, match="config differs"):
-        terminal.enrol(load_config("fedavg").model_dump_json(), public, "")
+        client.enrol(load_config("fedavg").model_dump_json(), public, "")
     with pytest.raises(FedEcgError, match="another public model"):
-        terminal.enrol(config, public | strategy.shared, "")
+        client.enrol(config, public | strategy.shared, "")
     for number in (2, 4):
         with pytest.raises(FedEcgError, match=f"round {number} after round 3"):
-            terminal.contribute(number, flatten(strategy.shared))
+            client.contribute(number, flatten(strategy.shared))
     with pytest.raises(FedEcgError, match="NaN"):
-        terminal.finish(flatten(strategy.shared) * np.nan)
+        client.finish(flatten(strategy.shared) * np.nan)
     with pytest.raises(FedEcgError, match="another recording"):
-        Terminal(terminal.bundle.path, network.records / "p1").prepare()
+        DeployedClient(client.bundle.path, network.records / "p1").prepare()
 
 
 def test_a_server_resumes_only_what_it_began(federation):
     network = federation()
     network.serve()
     with pytest.raises(FedEcgError, match="another public model"):
-        starting_model(network.site, network.site.shared, None)
-    write_config(network.site.path / "config.toml", rounds={"limit": 9})
-    network.site = Site(network.site.path)
+        starting_model(network.folder, network.folder.shared, None)
+    write_config(network.folder.path / "config.toml", rounds={"limit": 9})
+    network.folder = ServerFolder(network.folder.path)
     with pytest.raises(FedEcgError, match="has changed"):
         network.serve()
-    network.site.checkpoint.write_bytes(network.site.checkpoint.read_bytes()[:100])
+    network.folder.checkpoint.write_bytes(network.folder.checkpoint.read_bytes()[:100])
     with pytest.raises(FedEcgError, match="damaged"):
         network.serve()
 
@@ -517,7 +538,7 @@ def test_a_huge_update_is_clipped_before_masking():
 
 
 @pytest.mark.parametrize(("epsilon", "clients"), [(1.0, 3), (8.0, 22)])
-def test_a_member_of_the_smallest_sum_faces_the_noise_that_epsilon_needs(epsilon, clients):
+def test_a_client_in_the_smallest_sum_faces_the_noise_that_epsilon_needs(epsilon, clients):
     config = load_config("patent", privacy={"epsilon": epsilon, "min_clients": clients})
     zero = {"a": np.zeros(200_000, "f4")}
     uploads = [with_noise(zero, zero, config, [seed])["a"] for seed in range(clients)]
@@ -542,15 +563,16 @@ def test_a_deployed_clients_noise_is_gaussian_and_not_numpys(monkeypatch):
 def test_private_rounds_send_only_the_noised_update_and_never_fresh_noise_twice(federation):
     privacy = {"epsilon": 8.0, "clip": 0.001}
     network = federation(privacy=privacy, rounds={"threshold": 0.9})
-    strategy = network.serve()
-    assert [each["settled"] for each in strategy.history] == [None] * 3
+    server = network.serve()
+    strategy = server.strategy
+    assert [each["settled"] for each in server.history] == [None] * 3
     moved = flatten(strategy.shared) - flatten(strategy.public.part("base"))
     assert moved.std() == pytest.approx(noise_share(strategy.config), rel=0.02)  # √3 rounds / √3
 
-    sent = load_checkpoint(network.bundle("p0").checkpoint)[0]["sent"]
+    sent = Checkpoint.read(network.bundle("p0").checkpoint).arrays["sent"]
     assert list(sent[:2]) == [0, 1]
-    terminal = Terminal(network.bundle("p0").path, network.records / "p0")
-    assert np.array_equal(terminal.contribute(3, flatten(strategy.shared)), sent)
+    client = DeployedClient(network.bundle("p0").path, network.records / "p0")
+    assert np.array_equal(client.contribute(3, flatten(strategy.shared)), sent)
 
 
 def test_the_simulation_adds_the_same_noise(simulate, tmp_path):
@@ -606,4 +628,4 @@ def test_a_client_refuses_a_bundle_that_would_upload_its_head(tmp_path):
     bundle = set_up(tmp_path / "site", NAMES).path / "bundles" / "p0"
     (bundle / "config.toml").write_text(load_config("fedavg").to_toml())
     with pytest.raises(FedEcgError, match="simulation only"):
-        Terminal(bundle, "any")
+        DeployedClient(bundle, "any")

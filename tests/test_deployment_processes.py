@@ -18,27 +18,26 @@ import numpy as np
 import psutil
 import pytest
 from flwr.app import Message, RecordDict
-from flwr.proto import control_pb2, fleet_pb2
-from flwr.supercore.control import ControlHttpClient
-from flwr.supercore.inflatable.inflatable_utils import push_objects
+from flwr.proto.control_pb2 import ListNodesRequest
 from test_deployment import NAMES, assert_same_model, weights_of, write_config, write_patients
 
 import fed_ecg
 from fed_ecg.errors import FedEcgError
+from fed_ecg.federation import flower
 from fed_ecg.federation.aggregation import flatten
-from fed_ecg.federation.deployment import node
-from fed_ecg.federation.deployment.checkpoints import load_checkpoint
+from fed_ecg.federation.checkpoint import Checkpoint
+from fed_ecg.federation.deployment import connection as client_process
+from fed_ecg.federation.deployment.attendance import Attendance
+from fed_ecg.federation.deployment.client import DeployedClient
+from fed_ecg.federation.deployment.connection import Connection
+from fed_ecg.federation.deployment.folders import Bundle, ServerFolder, set_up
 from fed_ecg.federation.deployment.gateway import find_nginx
 from fed_ecg.federation.deployment.masks import with_terms
-from fed_ecg.federation.deployment.members import Members
-from fed_ecg.federation.deployment.node import Connection
 from fed_ecg.federation.deployment.server import superlink_command
-from fed_ecg.federation.deployment.site import Bundle, Site, set_up
 from fed_ecg.federation.deployment.status import read_status
 from fed_ecg.federation.deployment.superlink import OwnGrid
-from fed_ecg.federation.deployment.terminal import Terminal
-from fed_ecg.federation.environment import private_environment
-from fed_ecg.federation.processes import free_port, running, wait_for_port
+from fed_ecg.federation.flower import ControlHttpClient, push_objects
+from fed_ecg.federation.processes import free_port, private_environment, running, wait_for_port
 from fed_ecg.model.model import PACKAGED
 from fed_ecg.model.prediction import predict
 from fed_ecg.proxies import direct_if_local
@@ -63,7 +62,7 @@ class Operator(ExitStack):
         self.env = private_environment(folder / "home") | {"OMP_NUM_THREADS": "1"}
         address = f"127.0.0.1:{self.port}"
         self.run("deploy", "setup", "site", *names, "--config", config, "--address", address)
-        self.site = Site(folder / "site")
+        self.server_folder = ServerFolder(folder / "site")
 
     def start(self, *command, cwd=None):
         log = self.folder / f"{len(self.logs)}.log"
@@ -92,10 +91,10 @@ class Operator(ExitStack):
         )
 
     def bundle(self, name):
-        return Bundle(self.site.path / "bundles" / name)
+        return Bundle(self.server_folder.path / "bundles" / name)
 
     def rounds(self):
-        return read_status(self.site)["rounds"]
+        return read_status(self.server_folder)["rounds"]
 
     def until(self, condition):
         deadline = time.monotonic() + DEADLINE
@@ -131,20 +130,20 @@ def test_a_strangers_key_and_a_wrong_ca_are_refused(waiting, records, tmp_path, 
     bundle = shutil.copytree(waiting.bundle("p0").path, tmp_path / "bundle")
     shutil.copy(set_up(tmp_path / "other", NAMES).path / "bundles" / "p0" / file, bundle)
     assert cause in waiting.run("deploy", "client", bundle, records / "p0", code=1)
-    assert read_status(waiting.site)["connected"] == []
+    assert read_status(waiting.server_folder)["connected"] == []
 
 
 def listeners(process):
     family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-    sockets = [each for member in family for each in member.net_connections()]
+    sockets = [each for child in family for each in child.net_connections()]
     return {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
 
 
 def test_the_control_api_is_on_loopback_and_not_on_the_clients_address(waiting):
     def list_nodes(port):
-        ca = waiting.site.ca.read_bytes()
+        ca = waiting.server_folder.ca.read_bytes()
         with ControlHttpClient.from_server_address(f"127.0.0.1:{port}", False, ca, []) as api:
-            return api.ListNodes(control_pb2.ListNodesRequest()).nodes_info
+            return api.ListNodes(ListNodesRequest()).nodes_info
 
     (superlink,) = listeners(waiting.process) - {("127.0.0.1", waiting.port)}
     assert superlink.ip == "127.0.0.1"
@@ -166,14 +165,14 @@ def test_the_control_api_is_on_loopback_and_not_on_the_clients_address(waiting):
         ("/v1/fleet/pull-messages%2F..%2F..%2Fcontrol%2Flist-nodes", 403),
         ("/v1/fleet/%2e%2e/control/list-nodes", 403),
         ("//V1/Control/list-nodes", 403),
-        # These are the Fleet's own call, which wants a member's signature.
+        # These are the Fleet's own call, which wants a client's signature.
         ("/v1/fleet/pull-messages", 401),
         ("/v1/control/list-nodes/../../fleet/pull-messages", 401),
         ("/v1/fleet/pull-messages?/../../control/list-nodes", 401),
     ],
 )
 def test_no_spelling_of_a_path_gets_past_the_gateway(waiting, path, status):
-    trust = ssl.create_default_context(cafile=waiting.site.ca)
+    trust = ssl.create_default_context(cafile=waiting.server_folder.ca)
     trust.verify_flags |= ssl.VERIFY_X509_STRICT  # the default from Python 3.13
     with closing(http.client.HTTPSConnection("127.0.0.1", waiting.port, context=trust)) as server:
         server.request("POST", path, b"", {"content-type": "application/protobuf"})
@@ -198,13 +197,13 @@ def test_a_connected_client_is_shown_and_can_be_revoked(waiting, records):
     connection = Connection(waiting.bundle("p3"))
     connection.node.node_id = int((connection.bundle.path / "node-id").read_text())
     with pytest.raises(httpx.HTTPStatusError, match="401"):
-        connection.api.PullMessages(fleet_pb2.PullMessagesRequest(node=connection.node))
+        connection.api.PullMessages(flower.PullMessagesRequest(node=connection.node))
     assert json.loads(waiting.run("deploy", "status", "site", "--json"))["revoked"] == ["p3"]
 
 
 @pytest.fixture
 def link(tmp_path, proxy):
-    """A real SuperLink, with the server's Members and one node's Connection in this process."""
+    """A real SuperLink, with the server's Attendance and one client's Connection in this process."""
     port = free_port()
     site, log = set_up(tmp_path / "site", NAMES, f"127.0.0.1:{port}"), tmp_path / "superlink.log"
     command, env = [*superlink_command(port), "--isolation=process"], private_environment(tmp_path)
@@ -214,21 +213,21 @@ def link(tmp_path, proxy):
         wait_for_port(port, stack.enter_context(process), log)
         with direct_if_local("https://127.0.0.1"):
             grid = stack.enter_context(closing(OwnGrid(site, port, lambda: None)))
-        yield Members(grid, site, 30, lambda: None), Connection(Bundle(site.path / "bundles/p0"))
+        yield Attendance(grid, site, 30, lambda: None), Connection(Bundle(site.path / "bundles/p0"))
     assert not proxy.asked
 
 
 @pytest.mark.parametrize("killed", [True, False])
 def test_the_server_waits_for_a_slow_upload_but_not_for_a_broken_one(link, monkeypatch, killed):
-    (members, connection), uploads = link, []
+    (attendance, connection), uploads = link, []
     monkeypatch.setattr(
-        node, "push_objects", lambda *a, **k: uploads.append(partial(push_objects, *a, **k))
+        flower, "push_objects", lambda *a, **k: uploads.append(partial(push_objects, *a, **k))
     )
     with ThreadPoolExecutor() as server, ExitStack() as visits:
         visits.enter_context(connection.signed_in())
-        (visit,) = members.connected()
+        (visit,) = attendance.connected()
         replies = server.submit(
-            members.send_and_receive, [Message(RecordDict(), visit.node, "query")]
+            attendance.send_and_receive, [Message(RecordDict(), visit.node, "query")]
         )
         connection.send(with_terms(Message(RecordDict(), reply_to=connection.receive())))
         time.sleep(1.5)  # the server learns of the reply, of which nothing is uploaded yet
@@ -240,19 +239,19 @@ def test_the_server_waits_for_a_slow_upload_but_not_for_a_broken_one(link, monke
 
 
 def test_a_restarted_client_stays_until_the_server_has_its_answer(link, monkeypatch):
-    (members, connection), answered = link, []
+    (attendance, connection), answered = link, []
 
     def app(message, _):
         answered.append(message.metadata.message_type)
         return with_terms(Message(RecordDict(), reply_to=message))
 
-    monkeypatch.setattr(node, "app", app)
-    monkeypatch.setattr(node, "act_as", lambda *_: None)  # this process is the server too
+    monkeypatch.setattr(client_process, "app", app)
+    monkeypatch.setattr(flower, "act_as", lambda *_: None)  # this process is the server too
     with connection.signed_in():
-        (visit,) = members.connected()
+        (visit,) = attendance.connected()
         kinds = ["evaluate", "query.enrol", "evaluate"]  # the first was for the killed process
-        members.grid.push_messages([Message(RecordDict(), visit.node, kind) for kind in kinds])
-        node._answer_until_finished(connection, None)
+        attendance.grid.push_messages([Message(RecordDict(), visit.node, kind) for kind in kinds])
+        client_process._answer_until_finished(connection, None)
     assert answered == kinds
 
 
@@ -285,7 +284,7 @@ def test_killing_each_side_changes_no_model_and_a_newcomer_is_served(tmp_path, r
         clients = [operator.client(name, records / name) for name in NAMES[:3]]
         operator.until(lambda: len(operator.rounds()) >= 1)
         clients[0].kill()
-        before = load_checkpoint(operator.bundle("p0").checkpoint)[0]
+        before = Checkpoint.read(operator.bundle("p0").checkpoint).arrays
         clients[0] = operator.client("p0", records / "p0")
 
         operator.until(lambda: len(operator.rounds()) >= 3)
@@ -303,7 +302,7 @@ def test_killing_each_side_changes_no_model_and_a_newcomer_is_served(tmp_path, r
         head = fed_ecg.load_model(operator.bundle("p0").model).part("head")
         assert all(np.array_equal(array, before[name]) for name, array in head.items())
         assert not np.array_equal(
-            flatten(head), flatten(fed_ecg.load_model(operator.site.public).part("head"))
+            flatten(head), flatten(fed_ecg.load_model(operator.server_folder.public).part("head"))
         )
 
         signal_, beats = synthetic_patient(9, 120)
@@ -344,7 +343,7 @@ def test_rounds_go_on_above_the_quorum_and_stop_below_it(tmp_path, records):
         operator.until(lambda: operator.rounds()[-1]["clients"] == 3)
         clients[2].terminate()
         assert "had no quorum of 3" in operator.finish(server, 1)
-        assert not operator.site.shared.exists()
+        assert not operator.server_folder.shared.exists()
 
 
 def test_flowers_plain_commands_run_the_same_apps(tmp_path, records):
@@ -352,7 +351,7 @@ def test_flowers_plain_commands_run_the_same_apps(tmp_path, records):
     config = write_config(tmp_path / "tiny.toml", patients={"count": 3}, rounds={"limit": 1})
     models = simulate(tmp_path, config, records)
     with Operator(tmp_path, NAMES[:3], config) as operator:
-        site, port = operator.site, free_port()
+        site, port = operator.server_folder, free_port()
         superlink = operator.start(*superlink_command(port), cwd=site.path)
         wait_for_port(port, superlink, operator.logs[superlink], DEADLINE)
         settings = site.path / "nginx.conf"
@@ -372,7 +371,7 @@ def test_flowers_plain_commands_run_the_same_apps(tmp_path, records):
             )
         choices = f'site="{site.path}" model="{models / "public.safetensors"}"'
         run = operator.start("flwr", "run", "site/app", "site", "--stream", "-c", choices)
-        assert "Every member has its model" in operator.finish(run)
+        assert "Every client has its model" in operator.finish(run)
         for name in NAMES[:3]:
             assert_same_model(operator.bundle(name).model, models / f"{name}.safetensors")
 
@@ -392,12 +391,14 @@ def test_real_patients_get_the_simulations_models(tmp_path, mitdb, one_round):
             operator.finish(process)
 
     if one_round:  # the sum's rounding alone, before training magnifies it
-        rounding = weights_of(operator.site.shared) - weights_of(models / "shared.safetensors")
+        rounding = weights_of(operator.server_folder.shared) - weights_of(
+            models / "shared.safetensors"
+        )
         assert np.abs(rounding).max() < 5e-6
-    assert_same_model(operator.site.shared, models / "shared.safetensors", share=0.05)
+    assert_same_model(operator.server_folder.shared, models / "shared.safetensors", share=0.05)
     for name in names:
         files = operator.bundle(name).model, models / f"{name}.safetensors"
         assert_same_model(*files, share=0.05)
-        features = Terminal(operator.bundle(name).path, patients / name).patient.features
+        features = DeployedClient(operator.bundle(name).path, patients / name).cohort.features
         ours, simulated = (predict(fed_ecg.load_model(file), features).argmax(1) for file in files)
         assert np.mean(ours == simulated) > 0.998

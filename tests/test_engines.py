@@ -17,8 +17,7 @@ from cohorts import contents, small_config
 
 import fed_ecg
 from fed_ecg.errors import FedEcgError
-from fed_ecg.federation.environment import private_environment
-from fed_ecg.federation.processes import free_port, running
+from fed_ecg.federation.processes import free_port, private_environment, running
 from fed_ecg.federation.simulation.ray_engine import flwr_run
 
 PROJECT = Path(__file__).parents[1]

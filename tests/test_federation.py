@@ -10,15 +10,15 @@ from flwr.app import Array, Error, Message
 
 import fed_ecg
 from fed_ecg.errors import FedEcgError
-from fed_ecg.federation.records import unpack
 from fed_ecg.federation.simulation.local_engine import LocalGrid
+from fed_ecg.federation.transport import unpack
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.annotations import write_annotations
 
 
 @pytest.fixture
 def wire(monkeypatch):
-    """Every (message, reply, the node's weights afterwards) of a run. `tamper` may edit replies."""
+    """Every (message, reply, the client's arrays afterwards) of a run. `tamper` may edit replies."""
 
     class Wire(list):
         def tamper(self, replies):
@@ -32,7 +32,7 @@ def wire(monkeypatch):
     def tapped(grid, messages, timeout=None):
         replies = deliver(grid, messages)
         for message, reply in zip(messages, replies, strict=True):
-            own = grid.contexts[message.metadata.dst_node_id].state.array_records.get("own", {})
+            own = grid.contexts[message.metadata.dst_node_id].state.array_records.get("arrays")
             seen.append((message, reply, unpack(own)))
         return seen.tamper(replies) if messages[0].metadata.message_type == "train" else replies
 

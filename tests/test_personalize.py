@@ -10,42 +10,14 @@ from fed_ecg.cli import app
 from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.recording import CLASSES, Beats, N, Q, Recording, V
 from fed_ecg.recordings.synthetic import FS, synthetic_patient, write_synthetic_patient
-from fed_ecg.training.examples import UNLABELLED
-from fed_ecg.training.labelling import labelled_patient
 from fed_ecg.training.personalize import _needed_part
 
 SIGNAL, TRUTH = synthetic_patient(3, 360)
 RECORDING = array_recording(SIGNAL, FS)
 
 
-def some(chosen):
-    return Beats(TRUTH.times[chosen], TRUTH.classes[chosen])
-
-
 def same_weights(one, other):
     return all(np.array_equal(one.weights[name], other.weights[name]) for name in one.weights)
-
-
-def test_labels_of_every_beat_keep_their_positions_and_hide_later_classes():
-    unread = Recording("unread", FS, ("II",), len(SIGNAL), read=None)
-    beats = labelled_patient(unread, TRUTH, 1, "relative").marked
-    assert np.array_equal(beats.times, TRUTH.times)
-    assert np.array_equal(beats.classes, np.where(TRUTH.times < 60, TRUTH.classes, UNLABELLED))
-
-
-@pytest.mark.parametrize(
-    "chosen",
-    [
-        TRUTH.times < 60,
-        np.arange(len(TRUTH)) % 4 == 0,
-        (TRUTH.classes == V) | (TRUTH.times < 3),
-        abs(TRUTH.times - 180) > 120,
-    ],
-)
-def test_detected_beats_fill_in_where_labels_do_not_reach(chosen):
-    beats = labelled_patient(RECORDING, some(chosen), None, "relative").beats
-    assert beats.times == pytest.approx(TRUTH.times, abs=0.1)
-    assert np.array_equal(beats.classes, np.where(chosen, TRUTH.classes, UNLABELLED))
 
 
 @pytest.mark.parametrize(

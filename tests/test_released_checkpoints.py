@@ -15,11 +15,12 @@ from test_deployment import NAMES, Network, weights_of, write_wrong_labels
 
 import fed_ecg
 from fed_ecg.federation.aggregation import flatten
-from fed_ecg.federation.deployment.checkpoints import load_checkpoint
-from fed_ecg.federation.deployment.server_app import Patience, SecureStrategy, starting_model
-from fed_ecg.federation.deployment.site import Site, set_up
+from fed_ecg.federation.checkpoint import Checkpoint
+from fed_ecg.federation.deployment.client import DeployedClient
+from fed_ecg.federation.deployment.folders import ServerFolder, set_up
+from fed_ecg.federation.deployment.server_app import starting_model
 from fed_ecg.federation.deployment.status import describe
-from fed_ecg.federation.deployment.terminal import Terminal
+from fed_ecg.federation.deployment.transport import Patience, SecureTransport
 
 RELEASED = Path(__file__).parent / "released" / "deployment"
 PATIENT = RELEASED / "patient"
@@ -33,7 +34,7 @@ def network(tmp_path):
     for name in names:
         shutil.copy(RELEASED / "bundle/config.toml", folder / "bundles" / name)
     shutil.copytree(RELEASED / "bundle", folder / "bundles/p0", dirs_exist_ok=True)
-    network = Network(Site(folder), RELEASED)
+    network = Network(ServerFolder(folder), RELEASED)
     network.options = {name: {"recording": str(PATIENT)} for name in names}
     network.connect(*names)
     return network
@@ -46,24 +47,24 @@ def departure(model, gave):
 
 
 def test_the_servers_checkpoint_opens_whole(network):
-    assert describe(network.site) == GAVE["status"]
-    strategy = SecureStrategy(network.site, starting_model(network.site, None, None), Patience())
-    arrays = load_checkpoint(RELEASED / "site/checkpoint.safetensors")[0]
-    assert np.array_equal(flatten(strategy.shared), arrays["shared"])
-    assert np.array_equal(flatten(strategy.previous), arrays["previous"])
-    assert (len(strategy.history), strategy.unmasking) == (1, [2, NAMES[:3]])
+    assert describe(network.folder) == GAVE["status"]
+    server = SecureTransport(network.folder, starting_model(network.folder, None, None), Patience())
+    arrays = Checkpoint.read(RELEASED / "site/checkpoint.safetensors").arrays
+    assert np.array_equal(flatten(server.strategy.shared), arrays["shared"])
+    assert np.array_equal(flatten(server.strategy.previous), arrays["previous"])
+    assert (server.strategy.round, server.unmasking) == (1, [2, NAMES[:3]])
 
 
 def test_the_client_repeats_the_vector_that_it_sent(network):
-    terminal = Terminal(network.bundle("p0").path, PATIENT)
-    terminal.prepare()
-    sent = load_checkpoint(RELEASED / "bundle/checkpoint.safetensors")[0]["sent"]
-    assert np.array_equal(terminal.contribute(2, np.empty(0)), sent)
+    client = DeployedClient(network.bundle("p0").path, PATIENT)
+    client.prepare()
+    sent = Checkpoint.read(RELEASED / "bundle/checkpoint.safetensors").arrays["sent"]
+    assert np.array_equal(client.contribute(2, np.empty(0)), sent)
 
 
 def test_the_federation_ends_with_the_models_of_the_release(network):
-    assert network.serve(timeout=60).ending() == GAVE["ending"]
-    assert departure(network.site.shared, GAVE["shared"]) < 0.05
+    assert network.serve(timeout=60).strategy.ending() == GAVE["ending"]
+    assert departure(network.folder.shared, GAVE["shared"]) < 0.05
     assert departure(network.bundle("p0").model, GAVE["p0"]) < 0.05
     assert fed_ecg.load_model(network.bundle("p0").model).trained_on == GAVE["trained_on"]
 
@@ -73,14 +74,14 @@ def test_guesses_from_unknown_labels_give_way_to_the_present_ones(network, tmp_p
     network.options["p0"]["labels"] = str(labels)
     network.connect("p0")
     network.serve(timeout=60)
-    known = Terminal(network.bundle("p0").path, PATIENT, labels).patient.beats.classes
-    guesses = load_checkpoint(network.bundle("p0").checkpoint)[0]["guesses"]
+    known = DeployedClient(network.bundle("p0").path, PATIENT, labels).cohort.classes
+    guesses = Checkpoint.read(network.bundle("p0").checkpoint).arrays["guesses"]
     assert np.array_equal(guesses[known >= 0], known[known >= 0])
 
 
 def test_a_model_from_unknown_labels_does_not_count_as_finished(network):
-    terminal = Terminal(network.bundle("p0").path, PATIENT)
-    shutil.copy(network.site.public, terminal.bundle.model)
-    terminal.prepare()
-    assert not terminal.finished
-    assert terminal.bundle.model.read_bytes() == network.site.public.read_bytes()
+    client = DeployedClient(network.bundle("p0").path, PATIENT)
+    shutil.copy(network.folder.public, client.bundle.model)
+    client.prepare()
+    assert not client.finished
+    assert client.bundle.model.read_bytes() == network.folder.public.read_bytes()

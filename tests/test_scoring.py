@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fed_ecg.recordings.recording import CLASSES, Beats
-from fed_ecg.scoring.calibration import calibration_bins, calibration_error
 from fed_ecg.scoring.comparison import compare_runs
 from fed_ecg.scoring.ec57 import confusion_matrix, figures
+from fed_ecg.scoring.metrics import calibration_bins, calibration_error
 
 
 def scored(truth, called, **options):

@@ -28,7 +28,7 @@ def setup(
     config: Annotated[str, Option(help="default, patent, demo, or a TOML file.")] = "default",
 ) -> None:
     """Make the server's folder, its certificates, and a bundle for each client."""
-    from fed_ecg.federation.deployment.site import set_up
+    from fed_ecg.federation.deployment.folders import set_up
 
     set_up(folder, names, address, config)
     print(
@@ -48,13 +48,14 @@ def server(
     listen: Annotated[
         str | None, Option(help="HOST:PORT to bind. Default: the clients' address.")
     ] = None,
-    quorum: Annotated[float, Option(help="The share of the members that a round needs.")] = 0.6,
+    quorum: Annotated[float, Option(help="The share of the clients that a round needs.")] = 0.6,
     timeout: Annotated[float, Option(help="Seconds to wait for a straggler.")] = 120,
     wait: Annotated[float, Option(help="Seconds to wait for a quorum.")] = 900,
     stay: Annotated[bool, Option("--stay", help="Go on serving newcomers after the end.")] = False,
 ) -> None:
-    """Run the rounds, or resume them, until every member has its model."""
-    from fed_ecg.federation.deployment.server import Patience, run_server
+    """Run the rounds, or resume them, until every client has its model."""
+    from fed_ecg.federation.deployment.server import run_server
+    from fed_ecg.federation.deployment.transport import Patience
 
     run_server(folder, model, data, listen, Patience(quorum, timeout, wait, stay))
 
@@ -73,7 +74,7 @@ def client(
     lead: Lead = None,
 ) -> None:
     """Take part with one patient's recording, and end with that patient's model."""
-    from fed_ecg.federation.deployment.node import run_client
+    from fed_ecg.federation.deployment.connection import run_client
 
     model = run_client(bundle, recording, labels=labels, minutes=minutes, fs=fs, lead=lead)
     print(f"This patient's model is {model}; give it to `analyze` or `monitor` as --model")
@@ -84,25 +85,26 @@ def status(
     folder: Folder, as_json: Annotated[bool, Option("--json", help="For a program.")] = False
 ) -> None:
     """Show who is connected, the round and the convergence."""
-    from fed_ecg.federation.deployment.site import Site
+    from fed_ecg.federation.deployment.folders import ServerFolder
     from fed_ecg.federation.deployment.status import describe, read_status
 
-    print(json.dumps(read_status(Site(folder)), indent=1) if as_json else describe(Site(folder)))
+    opened = ServerFolder(folder)
+    print(json.dumps(read_status(opened), indent=1) if as_json else describe(opened))
 
 
 @commands.command()
 def add(folder: Folder, names: Names) -> None:
     """Make bundles for more clients, during the rounds or after them."""
-    from fed_ecg.federation.deployment.site import Site
+    from fed_ecg.federation.deployment.folders import ServerFolder
 
-    for bundle in Site(folder).add(names):
+    for bundle in ServerFolder(folder).add(names):
         print(f"Move {bundle} to its patient's machine")
 
 
 @commands.command()
 def revoke(folder: Folder, name: Annotated[str, Argument(help="The client's name.")]) -> None:
     """Shut a client out for good. A running server drops it within seconds."""
-    from fed_ecg.federation.deployment.site import Site
+    from fed_ecg.federation.deployment.folders import ServerFolder
 
-    Site(folder).revoke(name)
+    ServerFolder(folder).revoke(name)
     print(f"Revoked {name}")

@@ -79,6 +79,6 @@ def pretrain(
 def flwr(context: typer.Context) -> None:
     """Run Flower's own command with no telemetry, no cloud probes and no reinstalling of torch."""
     from fed_ecg.cache import cache_folder
-    from fed_ecg.federation.environment import private_environment
+    from fed_ecg.federation.processes import private_environment
 
     os.execvpe("flwr", ["flwr", *context.args], private_environment(cache_folder() / "flower"))

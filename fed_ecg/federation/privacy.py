@@ -2,7 +2,7 @@
 
 Each client adds a share of the Gaussian noise to its own clipped update. Any sum of
 `privacy.min_clients` updates then holds all the noise that ε calls for, even in the eyes of a
-member, who can subtract its own.
+client, who can subtract its own.
 """
 
 import math

@@ -1,8 +1,10 @@
-"""Child processes that leave nothing running behind them."""
+"""Flower's and Ray's own programs: they stay on this machine, and leave nothing running."""
 
+import os
 import socket
 import subprocess
 import sys
+import sysconfig
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,7 +14,29 @@ from uuid import uuid4
 
 import psutil
 
+from fed_ecg.cache import cache_folder
 from fed_ecg.errors import FedEcgError
+from fed_ecg.federation import STAY_LOCAL
+from fed_ecg.files import write_text
+from fed_ecg.proxies import loopback_exempt
+
+
+def private_environment(home: Path) -> dict[str, str]:
+    """Return variables for a child process that keeps Flower's and Ray's state under `home`."""
+    write_text(home / "ray_bootstrap_config.yaml", "{}")  # else Ray asks cloud metadata services
+    cluster = os.environ.get("RAY_ADDRESS", "local")  # else Ray joins any cluster that it finds
+    return {
+        **os.environ,
+        **STAY_LOCAL,
+        **loopback_exempt(),
+        "PYTHONUNBUFFERED": "1",
+        "HOME": str(home),
+        "FLWR_HOME": str(home / ".flwr"),
+        "FED_ECG_CACHE": str(cache_folder()),
+        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
+        "RAY_ADDRESS": cluster,
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if cluster == "local" else "1",  # 0: loopback
+    }
 
 
 def check_posix(what: str, remedy: str) -> None:
@@ -41,9 +65,9 @@ def running(
             yield process
         finally:
             while family := _family(mark):
-                for member in family:
+                for child in family:
                     with suppress(psutil.Error):
-                        member.kill()
+                        child.kill()
                 time.sleep(0.05)
             process.kill()
 

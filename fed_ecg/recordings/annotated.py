@@ -8,7 +8,7 @@ import wfdb
 from fed_ecg.config import Patients
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.annotations import beats_of, read_annotations
-from fed_ecg.recordings.recording import Beats, Recording
+from fed_ecg.recordings.recording import Beats, Cover, Labels, Recording
 from fed_ecg.recordings.wfdb_records import read_wfdb
 
 
@@ -17,6 +17,10 @@ class AnnotatedRecord:
     recording: Recording
     annotations: wfdb.Annotation
     beats: Beats
+
+    @property
+    def labels(self) -> Labels:
+        return Labels(self.beats.times, self.beats.classes, Cover.RECORDING)
 
     def test_span(self, settings: Patients) -> range:
         """Return the samples of the last Y minutes, having checked that the record suits X and Y."""

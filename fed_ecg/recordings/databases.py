@@ -1,4 +1,4 @@
-"""Which records make up a cohort."""
+"""Which records make up a database, or a folder of patients."""
 
 import os
 from collections.abc import Sequence

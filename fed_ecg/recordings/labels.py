@@ -9,7 +9,7 @@ import pandas as pd
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.annotations import CLASS_OF_SYMBOL, beats_of, read_annotations
 from fed_ecg.recordings.leads import words
-from fed_ecg.recordings.recording import CLASSES, Beats, Floats
+from fed_ecg.recordings.recording import CLASSES, Floats, Labels
 from fed_ecg.recordings.saved_labels import SavedLabels
 from fed_ecg.recordings.text import tables
 from fed_ecg.recordings.wfdb_records import record_stem
@@ -29,7 +29,7 @@ TIME_HEADERS = {"time", "t", "timestamp", "seconds", "zeit"}
 SAMPLE_HEADERS = {"sample", "samples", "index"}
 
 
-def read_labels(source: str | Path, recording_path: Path, fs: float) -> Beats:
+def read_labels(source: str | Path, recording_path: Path, fs: float) -> Labels:
     """Read labels from a file, or from an annotator such as "atr" beside the recording."""
     path = Path(source)
     if not path.is_file():
@@ -38,21 +38,22 @@ def read_labels(source: str | Path, recording_path: Path, fs: float) -> Beats:
         path = Path(f"{record_stem(recording_path)}.{str(source).lstrip('.')}")
     try:
         if path.suffix.lower() == ".json":
-            beats: Beats = SavedLabels.read(path).beats()
+            labels = SavedLabels.read(path).beats()
         elif path.is_file() and (
             path.suffix.lower() in TABLE_SUFFIXES or b"\0" not in path.read_bytes()
         ):
-            beats = _read_table(path, fs)
+            labels = _read_table(path, fs)
         else:
             beats = beats_of(read_annotations(path), fs)
+            labels = Labels(beats.times, beats.classes)
     except OSError as error:
         raise FedEcgError(f"cannot read {path}: {error.strerror}") from error
-    if not len(beats):
+    if not len(labels):
         raise FedEcgError(f"{path} labels no beat; give rows of time_s,class such as 12.48,V")
-    return beats
+    return labels
 
 
-def _read_table(path: Path, fs: float) -> Beats:
+def _read_table(path: Path, fs: float) -> Labels:
     lines = tables.read_lines(path)
     separator = tables.find_separator([line for line in lines if re.search(r"\d", line)][-200:])
     rows = {n: cells for n, line in enumerate(lines, 1) if (cells := tables.split(line, separator))}
@@ -80,7 +81,7 @@ def _read_table(path: Path, fs: float) -> Beats:
     refuse(np.isnan(classes), f"has an unknown class; use {', '.join(CLASSES)} or a WFDB symbol")
     times, first, same = np.unique(times, return_index=True, return_inverse=True)
     refuse(classes != classes[first][same], "gives a second class for the same time; keep one")
-    return Beats(times, classes[first].astype(int))
+    return Labels(times, classes[first].astype(int))
 
 
 def _find_columns(rows: dict[int, list[str]], fs: float) -> tuple[int, int, int, float]:

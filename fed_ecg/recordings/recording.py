@@ -1,7 +1,9 @@
-"""What every reader returns: a recording, and beats with their classes."""
+"""What every reader returns: a recording, beats with their classes, and labels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,13 +47,43 @@ class Beats:
     def __len__(self) -> int:
         return len(self.times)
 
-    def between(self, start: float, stop: float) -> "Beats":
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return replace(self, times=self.times[rows], classes=self.classes[rows])
+
+    def between(self, start: float, stop: float) -> Self:
         """Return the beats from `start` up to but excluding `stop` seconds."""
-        inside = (self.times >= start) & (self.times < stop)
-        return Beats(self.times[inside], self.classes[inside])
+        return self[(self.times >= start) & (self.times < stop)]
 
     def classes_at(self, times: Floats) -> Integers:
         """Return the class of the beat at each time, or NOT_A_BEAT if none is that near."""
         nearest = np.searchsorted((self.times[1:] + self.times[:-1]) / 2, times)
         is_same = np.abs(self.times[nearest] - times) <= SAME_BEAT
         return np.where(is_same, self.classes[nearest], NOT_A_BEAT)
+
+
+class Cover(Enum):
+    """How much of a recording its labels speak of."""
+
+    BEATS = auto()  # chosen beats, as in a review
+    STRETCHES = auto()  # runs of consecutive beats
+    RECORDING = auto()  # every beat is marked, so no detected one is added
+
+
+@dataclass(frozen=True)
+class Labels(Beats):
+    """What a person says of a recording. What they don't cover is unknown.
+
+    A beat of which only the time is known has the class UNLABELLED.
+    """
+
+    cover: Cover = Cover.STRETCHES
+    not_beats: Floats = field(default_factory=lambda: np.empty(0))  # times of false detections
+    signals: tuple[str, ...] = ()  # digests of the leads that they were made on, if known
+
+    @property
+    def known(self) -> NDArray[np.bool_]:
+        return self.classes != UNLABELLED
+
+    def until(self, seconds: float) -> Self:
+        """Return a copy that keeps only the times of the beats from `seconds` on."""
+        return replace(self, classes=np.where(self.times < seconds, self.classes, UNLABELLED))

@@ -1,6 +1,5 @@
 """The file in which `review` keeps a recording's labels: every step, so that each can be undone."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
@@ -10,7 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 from fed_ecg.cache import digest
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import write_text
-from fed_ecg.recordings.recording import NOT_A_BEAT, Beats, Floats, Recording
+from fed_ecg.recordings.recording import NOT_A_BEAT, Cover, Labels, Recording
 
 FORMAT_VERSION = 1
 SUFFIX = ".labels.json"
@@ -26,21 +25,6 @@ class Step(BaseModel):
     label: Label
     times: list[Seconds] = Field(min_length=1)
     changed: int = 0  # how many other beats the model then classed differently
-
-
-@dataclass(frozen=True)
-class ReviewedBeats(Beats):
-    """Labels of chosen beats, anywhere in one recording."""
-
-    not_beats: Floats
-    signals: tuple[str, ...]
-
-    def check_made_on(self, recording: Recording) -> None:
-        if set(self.signals).isdisjoint(signal_digests(recording)):
-            raise FedEcgError(
-                f"these labels were made on another signal than that of {recording.name}; give"
-                " the recording that was reviewed, with the same --fs and --lead"
-            )
 
 
 class _Versioned(BaseModel):
@@ -68,7 +52,7 @@ class SavedLabels(_Versioned):
     def write(self, path: Path) -> None:
         write_text(path, self.model_dump_json())
 
-    def beats(self) -> ReviewedBeats:
+    def beats(self) -> Labels:
         """Return what the steps add up to. A later label replaces an earlier one."""
         steps = [step for step in self.steps if step.label != "skip"][::-1]
         codes = np.array([LABELS.index(step.label) for step in steps], int)
@@ -76,7 +60,7 @@ class SavedLabels(_Versioned):
         times, latest = np.unique(times, return_index=True)
         classes = codes.repeat([len(step.times) for step in steps])[latest]
         is_beat = classes != NOT_A_BEAT
-        return ReviewedBeats(times[is_beat], classes[is_beat], times[~is_beat], self.signals)
+        return Labels(times[is_beat], classes[is_beat], Cover.BEATS, times[~is_beat], self.signals)
 
 
 def signal_digests(recording: Recording) -> tuple[str, ...]:

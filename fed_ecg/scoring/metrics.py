@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from fed_ecg.recordings.recording import Floats, Integers, S
-from fed_ecg.scoring.calibration import calibration_error
 from fed_ecg.scoring.ec57 import figures
+
+BINS = 15  # of confidence, to tell whether a beat called with probability p is right that often
 
 
 @dataclass(frozen=True)
@@ -39,3 +40,17 @@ def cohort_figures(scores: Mapping[str, Score]) -> dict[str, Any]:
             for name, score in scores.items()
         },
     }
+
+
+def calibration_bins(probabilities: Floats, classes: Integers) -> Floats:
+    """Return, by confidence bin, the count of beats, of right calls, and the summed confidence."""
+    confidence = probabilities.max(axis=1)
+    bins = np.minimum(confidence * BINS, BINS - 1).astype(int)
+    right = probabilities.argmax(axis=1) == classes
+    return np.array([np.bincount(bins, each, BINS) for each in (None, right, confidence)], float)
+
+
+def calibration_error(bins: Floats) -> float:
+    """Return the expected calibration error, in per cent."""
+    beats, right, confidence = bins
+    return round(float(100 * np.abs(right - confidence).sum() / beats.sum()), 3)

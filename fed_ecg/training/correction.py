@@ -76,7 +76,7 @@ class Correction:
 
 
 def fit_correction(model: Model, inputs: Inputs, logits: Floats, classes: Integers) -> Correction:
-    """Fit the labelled ones among all of a patient's beats, as `training.embed` describes them."""
+    """Fit the labelled ones among all of a patient's beats, as `prediction.embed` describes them."""
     space = _space(inputs, model.features.size)
     rows = _examples(logits, classes)
     points = space(inputs[rows])

@@ -1,54 +1,48 @@
-"""From a recording and some labels to a patient that a model can learn from."""
+"""Labels against their recording: whether they fit it, what they cover, and which beats they mean."""
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fed_ecg.beats.cleaning import clean_recording
-from fed_ecg.beats.detection.finder import find_beats
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.limits import check_long_enough
-from fed_ecg.recordings.recording import SAME_BEAT, Beats, Floats, N, Q, Recording
-from fed_ecg.recordings.saved_labels import ReviewedBeats
-from fed_ecg.training.examples import UNLABELLED, Patient
+from fed_ecg.recordings.recording import (
+    SAME_BEAT,
+    UNLABELLED,
+    Beats,
+    Cover,
+    Floats,
+    Labels,
+    N,
+    Q,
+    Recording,
+)
+from fed_ecg.recordings.saved_labels import signal_digests
 
 SLOWEST = 1.7  # seconds; labels that are usually further apart skip beats
 FEW = 20  # labels that count as chosen beats even if they are consecutive
 HOLE = 10  # seconds without a label that are no longer a pause
 
 
-def labelled_patient(
-    recording: Recording,
-    labels: Beats,
-    minutes: float | None,
-    feature_set: str,
-) -> Patient:
-    """Return the patient whose beats have the classes of the first `minutes` (None: of all).
+def usable_labels(recording: Recording, labels: Labels, minutes: float) -> Labels:
+    """Check a person's labels, and return what training may see: those of the first `minutes`.
 
-    Labels that mark every beat, as a reference `.atr` does, give the beats' positions alone.
-    Otherwise detected beats fill in as UNLABELLED. The labels that
-    `review` saved all count, whatever `minutes` is.
+    Labels of chosen beats, as `review` saves them, count wherever they lie.
     """
     check_long_enough(recording.seconds)
-    if isinstance(labels, ReviewedBeats):
-        labels.check_made_on(recording)
-        check_labels_fit(recording, labels, np.inf)
-        beats = with_review(find_beats(recording, clean_recording(recording)).times, labels)
-        return Patient(recording, beats, feature_set, reviewed=True)
-    minutes = np.inf if minutes is None else minutes
-    check_labels_fit(recording, labels, minutes)
-    known = labels.times < 60 * minutes
-    beats = Beats(labels.times, np.where(known, labels.classes, UNLABELLED))
-    if _mark_every_beat(labels, recording.seconds):
-        return Patient(recording, beats, feature_set)
-    beats = with_labels(find_beats(recording, clean_recording(recording)).times, beats)
-    rows = np.flatnonzero(beats.classes != UNLABELLED)
-    chosen = len(rows) < max(FEW, (rows[-1] - rows[0]) / 2)
-    if chosen and not np.isin(beats.classes, (N, Q)).any():
+    if labels.signals and set(labels.signals).isdisjoint(signal_digests(recording)):
         raise FedEcgError(
-            f"the labels of {recording.name} mark ectopic beats only, which would teach that all"
-            " beats are ectopic; label some normal beats too, or use `fed-ecg review`"
+            f"these labels were made on another signal than that of {recording.name}; give"
+            " the recording that was reviewed, with the same --fs and --lead"
         )
-    return Patient(recording, beats, feature_set, reviewed=chosen)
+    if labels.cover is Cover.BEATS:
+        check_labels_fit(recording, labels, np.inf)
+        return labels
+    check_labels_fit(recording, labels, minutes)
+    if _mark_every_beat(labels, recording.seconds):
+        labels = replace(labels, cover=Cover.RECORDING)
+    return labels.until(60 * minutes)
 
 
 def check_labels_fit(recording: Recording, labels: Beats, minutes: float) -> None:
@@ -66,17 +60,30 @@ def check_labels_fit(recording: Recording, labels: Beats, minutes: float) -> Non
         )
 
 
-def with_labels(detected: Floats, labels: Beats) -> Beats:
-    """Return the labelled beats, and as UNLABELLED the detected ones that no label lies near."""
-    others = detected[~is_near(detected, labels.times)]
+def with_detected(detected: Floats, labels: Labels) -> Labels:
+    """Add, as UNLABELLED, the detected beats of which the labels say nothing."""
+    others = detected[~is_near(detected, np.union1d(labels.times, labels.not_beats))]
     times = np.r_[labels.times, others]
     order = np.argsort(times)
-    return Beats(times[order], np.r_[labels.classes, np.full(len(others), UNLABELLED)][order])
+    classes = np.r_[labels.classes, np.full(len(others), UNLABELLED)]
+    return replace(labels, times=times[order], classes=classes[order])
 
 
-def with_review(detected: Floats, labels: ReviewedBeats) -> Beats:
-    """As `with_labels`, without the detections that were marked as no beat."""
-    return with_labels(detected[~is_near(detected, labels.not_beats)], labels)
+with_review = with_detected
+
+
+def every_beat(recording: Recording, labels: Labels, detected: Floats) -> Labels:
+    """As `with_detected`, for training. Labels that skip most beats turn out to cover no stretch."""
+    beats = with_detected(detected, labels)
+    rows = np.flatnonzero(beats.known)
+    if labels.cover is Cover.BEATS or len(rows) >= max(FEW, (rows[-1] - rows[0]) / 2):
+        return beats
+    if not np.isin(beats.classes, (N, Q)).any():
+        raise FedEcgError(
+            f"the labels of {recording.name} mark ectopic beats only, which would teach that all"
+            " beats are ectopic; label some normal beats too, or use `fed-ecg review`"
+        )
+    return replace(beats, cover=Cover.BEATS)
 
 
 def is_near(times: Floats, marks: Floats) -> NDArray[np.bool_]:

@@ -1,8 +1,10 @@
 """A federation across machines, in which the server learns only sums.
 
-site, credentials, checkpoints   what each side keeps on disk
-server_app, client_app           the simulation's strategy and client, as Flower apps
-contribution, secure_sum, masks  what a client adds to a round's sum, and Flower's SecAgg+
-members, transport               how the server's messages reach whoever is connected
-server, gateway, node            the processes: SuperLink, nginx and a patient's node
+folders, credentials, status     what each side keeps on disk
+server_app, transport            the strategy as a Flower app, and how its messages travel
+client_app, client               the client as a Flower app, with its checkpoint on disk
+secure_sum, masks                what a client adds to a round's sum, and Flower's SecAgg+
+attendance, polling              who is connected, and waiting for their messages
+server, superlink, gateway       the server's processes
+connection                       a client's process
 """

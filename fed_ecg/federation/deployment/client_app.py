@@ -4,27 +4,26 @@ from typing import Any
 
 from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
-from flwr.clientapp.typing import ClientAppCallable
 
 from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.deployment.client import DeployedClient
 from fed_ecg.federation.deployment.masks import GENERATOR, has_our_terms, with_terms
 from fed_ecg.federation.deployment.secure_sum import take_part
-from fed_ecg.federation.deployment.terminal import Terminal
-from fed_ecg.federation.records import unpack
+from fed_ecg.federation.transport import Handler, unpack
 from fed_ecg.progress import log
 
 FAILED = "the client failed or refused; its own log says why"
 
 
-def terminal_of(context: Context) -> Terminal:
-    """Return the terminal that the node's own config describes. The run's config is the server's."""
+def client_of(context: Context) -> DeployedClient:
+    """Return the client that the SuperNode's own config describes. The run's config is the server's."""
     kept: dict[str, Any] = vars(context)  # so a client that starts again reads its labels again
-    if "terminal" not in kept:
-        kept["terminal"] = Terminal(**kept["node_config"])
-    return kept["terminal"]
+    if "client" not in kept:
+        kept["client"] = DeployedClient(**kept["node_config"])
+    return kept["client"]
 
 
-def keep_failures_private(message: Message, context: Context, handle: ClientAppCallable) -> Message:
+def keep_failures_private(message: Message, context: Context, handle: Handler) -> Message:
     """Flower would send an exception's text to the server, and that may name the patient."""
     try:
         return handle(message, context)
@@ -35,7 +34,7 @@ def keep_failures_private(message: Message, context: Context, handle: ClientAppC
         return Message(Error(0, FAILED), reply_to=message)
 
 
-def agree_on_masks(message: Message, context: Context, handle: ClientAppCallable) -> Message:
+def agree_on_masks(message: Message, context: Context, handle: Handler) -> Message:
     if not has_our_terms(message):
         raise FedEcgError(
             f"the server's fed-ecg does not make its masks with {GENERATOR}, as this one does;"
@@ -51,7 +50,7 @@ app = ClientApp(mods=[keep_failures_private, agree_on_masks])
 def enrol(message: Message, context: Context) -> Message:
     """Step b."""
     settings, public = message.content["settings"], unpack(message.content.array_records["public"])
-    terminal_of(context).enrol(str(settings["config"]), public, str(settings["trained_on"]))
+    client_of(context).enrol(str(settings["config"]), public, str(settings["trained_on"]))
     return Message(RecordDict(), reply_to=message)
 
 
@@ -60,12 +59,12 @@ def train(message: Message, context: Context) -> Message:
     """Steps d to f."""
     if message.metadata.message_type != "train":  # SecAgg+ lets "train.default" through unmasked
         raise FedEcgError("the server asked for training without secure aggregation")
-    terminal = terminal_of(context)
-    return take_part(message, context, terminal.contribute, terminal.config.privacy.min_clients)
+    client = client_of(context)
+    return take_part(message, context, client.contribute, client.config.privacy.min_clients)
 
 
 @app.evaluate()
 def finish(message: Message, context: Context) -> Message:
     """Step g."""
-    terminal_of(context).finish(unpack(message.content.array_records["final"]).get("aggregate"))
+    client_of(context).finish(unpack(message.content.array_records["final"]).get("aggregate"))
     return Message(RecordDict(), reply_to=message)

@@ -1,4 +1,4 @@
-"""The server's TLS certificate, and the keys with which nodes sign in."""
+"""The server's TLS certificate, and the keys with which clients sign in."""
 
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -50,7 +50,7 @@ def write_certificates(folder: Path, host: str) -> None:
     _write_secret(folder / "server.key", key, PrivateFormat.PKCS8)
 
 
-def write_node_key(private: Path, public: Path) -> None:
+def write_client_key(private: Path, public: Path) -> None:
     """Write a key pair in the form that Flower's own commands take."""
     key = ec.generate_private_key(ec.SECP384R1())
     _write_secret(private, key, PrivateFormat.OpenSSH)
@@ -58,7 +58,7 @@ def write_node_key(private: Path, public: Path) -> None:
     write_text(public, f"{line.decode()}\n")
 
 
-def read_node_key(path: Path) -> ec.EllipticCurvePrivateKey:
+def read_client_key(path: Path) -> ec.EllipticCurvePrivateKey:
     try:
         return cast(ec.EllipticCurvePrivateKey, load_ssh_private_key(path.read_bytes(), None))
     except (ValueError, UnsupportedAlgorithm):
@@ -66,7 +66,7 @@ def read_node_key(path: Path) -> ec.EllipticCurvePrivateKey:
 
 
 def read_public_key(path: Path) -> bytes:
-    """Return a node's public key as Flower's SuperLink knows it."""
+    """Return a client's public key as Flower's SuperLink knows it."""
     try:
         key = load_ssh_public_key(path.read_bytes())
     except (ValueError, UnsupportedAlgorithm):

@@ -1,7 +1,7 @@
 """nginx, the only thing that listens on the clients' address.
 
-Flower's Control API has no authentication and shares the nodes' port, so the SuperLink stays on
-loopback, and nginx passes on the Fleet calls that a node needs and nothing else.
+Flower's Control API has no authentication and shares the Fleet API's port, so the SuperLink stays on
+loopback, and nginx passes on the Fleet calls that a client needs and nothing else.
 """
 
 import os
@@ -9,7 +9,7 @@ import shutil
 
 from fed_ecg.errors import FedEcgError
 
-NODE_CALLS = (
+FLEET_CALLS = (
     *("activate-node", "deactivate-node", "send-node-heartbeat", "get-run", "get-fab"),
     *("pull-messages", "push-messages", "pull-object", "push-object", "confirm-message-received"),
 )
@@ -57,6 +57,6 @@ def find_nginx() -> str:
 
 
 def gateway_settings(listen: str, superlink_port: int) -> str:
-    """Return an nginx.conf for a site's folder."""
-    routes = "\n".join(ROUTE.format(path=f"/v1/fleet/{call}") for call in NODE_CALLS)
+    """Return an nginx.conf for the server's folder."""
+    routes = "\n".join(ROUTE.format(path=f"/v1/fleet/{call}") for call in FLEET_CALLS)
     return SETTINGS.format(listen=listen, port=superlink_port, routes=routes)

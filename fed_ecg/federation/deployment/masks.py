@@ -6,7 +6,6 @@ Flower's own generator folds a secret into 32 bits or fewer, which a server coul
 import hashlib
 import math
 from collections.abc import Sequence
-from importlib import import_module
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher
@@ -14,11 +13,6 @@ from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from flwr.app import ConfigRecord, Message
 
 GENERATOR = "ChaCha20 keyed by SHA-256"
-FLOWER_MODULES = (  # all that hold `pseudo_rand_gen`: its home, the client's side and the server's
-    "flwr.common.secure_aggregation.secaggplus_utils",
-    "flwr.client.mod.secure_aggregation.secaggplus_mod",
-    "flwr.server.workflow.secure_aggregation.secaggplus_workflow",
-)
 
 
 def expand(secret: bytes, modulus: int, shapes: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
@@ -30,12 +24,6 @@ def expand(secret: bytes, modulus: int, shapes: Sequence[tuple[int, ...]]) -> li
         (each.astype(np.int64) % modulus).reshape(shape)
         for each, shape in zip(words, shapes, strict=True)
     ]
-
-
-def replace_flowers_generator() -> None:
-    """Make SecAgg+ use `expand` in this process. Flower has no setting for it."""
-    for name in FLOWER_MODULES:
-        vars(import_module(name))["pseudo_rand_gen"] = expand
 
 
 def with_terms(message: Message) -> Message:

@@ -3,36 +3,36 @@
 import json
 from typing import Any
 
-from fed_ecg.federation.deployment.site import Site
+from fed_ecg.federation.deployment.folders import ServerFolder
 from fed_ecg.files import write_text
 
 FORMAT_VERSION = 1
 
 
-def write_status(site: Site, **facts: Any) -> None:
-    write_text(site.status, json.dumps({"format_version": FORMAT_VERSION, **facts}, indent=1))
+def write_status(folder: ServerFolder, **facts: Any) -> None:
+    write_text(folder.status, json.dumps({"format_version": FORMAT_VERSION, **facts}, indent=1))
 
 
-def read_status(site: Site) -> dict[str, Any]:
+def read_status(folder: ServerFolder) -> dict[str, Any]:
     status: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         **{"connected": [], "served": [], "rounds": [], "ending": None, "error": None},
     }
-    if site.status.exists():
-        status |= json.loads(site.status.read_text(encoding="utf-8"))
-    running = site.in_use
+    if folder.status.exists():
+        status |= json.loads(folder.status.read_text(encoding="utf-8"))
+    running = folder.in_use
     return status | {
         "running": running,
         "connected": status["connected"] if running else [],
-        "members": site.names(),
-        "revoked": site.names("revoked"),
+        "members": folder.names(),
+        "revoked": folder.names("revoked"),
     }
 
 
-def describe(site: Site) -> str:
-    status, limit = read_status(site), site.config.rounds.limit
+def describe(folder: ServerFolder) -> str:
+    status, limit = read_status(folder), folder.config.rounds.limit
     lines = [
-        f"The server for {site.address} is {'running' if status['running'] else 'not running'}"
+        f"The server for {folder.address} is {'running' if status['running'] else 'not running'}"
     ]
     for name in status["members"]:
         state = "connected" if name in status["connected"] else "not connected"

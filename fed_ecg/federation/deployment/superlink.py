@@ -4,49 +4,38 @@ import hashlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from flwr.cli.build import build_fab_from_disk
-from flwr.common.serde import run_from_proto
-from flwr.proto import control_pb2 as control
-from flwr.proto import runtime_pb2 as runtime
-from flwr.proto.fab_pb2 import Fab
-from flwr.proto.node_pb2 import NodeInfo
-from flwr.supercore.constant import TaskType
-from flwr.supercore.control import ControlHttpClient
-from flwr.supercore.heartbeat import HeartbeatSender, make_task_heartbeat_fn_http
-from flwr.supercore.runtime import RuntimeHttpClient
-from flwr.superlink.grid import HttpGrid
-
-from fed_ecg.federation.deployment.site import Site
-from fed_ecg.federation.records import SERVER_NODE, act_as
+from fed_ecg.federation import flower
+from fed_ecg.federation.deployment.folders import ServerFolder
 
 
-class OwnGrid(HttpGrid):
-    """Starts the site's run and takes its ServerApp task, as `flwr run` and a SuperExec would."""
+class OwnGrid(flower.HttpGrid):
+    """Starts the server's run and takes its ServerApp task, as `flwr run` and a SuperExec would."""
 
-    def __init__(self, site: Site, port: int, check: Callable[[], None]) -> None:
+    def __init__(self, folder: ServerFolder, port: int, check: Callable[[], None]) -> None:
         """`check` raises if a process that the server needs has ended."""
-        self.site, self.check = site, check
+        self.folder, self.check = folder, check
         self.registered: dict[bytes, int] = {}
-        address, ca = f"127.0.0.1:{port}", site.ca.read_bytes()
-        self.control = ControlHttpClient.from_server_address(address, False, ca, [])
-        self._register_members()
-        app = build_fab_from_disk(site.path / "app")
-        fab = Fab(hash_str=hashlib.sha256(app).hexdigest(), content=app)
-        self.control.StartRun(control.StartRunRequest(fab=fab))
-        with RuntimeHttpClient.from_server_address(address, False, ca, []) as executor:
-            wanted = runtime.AcquireTaskRequest(supported_task_types=[TaskType.SERVER_APP])
+        address, ca = f"127.0.0.1:{port}", folder.ca.read_bytes()
+        self.control = flower.ControlHttpClient.from_server_address(address, False, ca, [])
+        self._register_clients()
+        app = flower.build_fab_from_disk(folder.path / "app")
+        fab = flower.Fab(hash_str=hashlib.sha256(app).hexdigest(), content=app)
+        self.control.StartRun(flower.StartRunRequest(fab=fab))
+        with flower.RuntimeHttpClient.from_server_address(address, False, ca, []) as executor:
+            wanted = flower.AcquireTaskRequest(supported_task_types=[flower.TaskType.SERVER_APP])
             super().__init__(address, False, ca, token=executor.AcquireTask(wanted).token)
-        self._retry_invoker.max_tries = 3  # not for ever
-        task = self._runtime_client.PullTaskInput(runtime.PullTaskInputRequest())
-        self.set_run(run_from_proto(task.run))
-        act_as(SERVER_NODE, task.run.run_id, task.task_id)
-        self.heartbeat = HeartbeatSender(make_task_heartbeat_fn_http(self._runtime_client))
+        flower.limit_retries(self, 3)
+        api = flower.runtime_api(self)
+        task = api.PullTaskInput(flower.PullTaskInputRequest())
+        self.set_run(flower.run_from_proto(task.run))
+        flower.act_as(flower.SERVER_NODE, task.run.run_id, task.task_id)
+        self.heartbeat = flower.HeartbeatSender(flower.make_task_heartbeat_fn_http(api))
         self.heartbeat.start()
 
-    def get_nodes(self) -> Iterable[NodeInfo]:
+    def get_nodes(self) -> Iterable[flower.NodeInfo]:
         """The server asks this every second, so additions and revocations take effect here."""
         self.check()
-        self._register_members()
+        self._register_clients()
         return super().get_nodes()
 
     def close(self) -> None:
@@ -55,11 +44,11 @@ class OwnGrid(HttpGrid):
         self.control.close()
         super().close()
 
-    def _register_members(self) -> None:
-        roster = self.site.roster()
+    def _register_clients(self) -> None:
+        roster = self.folder.roster()
         for key in roster.keys() - self.registered.keys():
-            request = control.RegisterNodeRequest(public_key=key)
+            request = flower.RegisterNodeRequest(public_key=key)
             self.registered[key] = self.control.RegisterNode(request).node_id
         for key in self.registered.keys() - roster.keys():
             node = self.registered.pop(key)
-            self.control.UnregisterNode(control.UnregisterNodeRequest(node_id=node))
+            self.control.UnregisterNode(flower.UnregisterNodeRequest(node_id=node))

@@ -8,7 +8,7 @@ from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 from flwr.serverapp import Grid
 
-from fed_ecg.federation.records import SERVER_NODE, act_as
+from fed_ecg.federation.flower import SERVER_NODE, act_as
 from fed_ecg.federation.simulation import client_app, server_app
 from fed_ecg.federation.simulation.plan import Choices
 from fed_ecg.parallel import in_threads
@@ -40,8 +40,8 @@ class LocalGrid(Grid):
     run = property(_unused)
 
 
-def run_locally(choices: Choices, nodes: int) -> None:
-    grid = LocalGrid(client_app.app, nodes)
+def run_locally(choices: Choices, clients: int) -> None:
+    grid = LocalGrid(client_app.app, clients)
     server_app.app(
         grid, Context(grid.run_id, SERVER_NODE, {}, RecordDict(), choices.to_run_config())
     )

@@ -82,14 +82,16 @@ def make_plan(choices: Choices) -> Plan:
     config = load_config(choices.config, **({} if choices.seed is None else {"seed": choices.seed}))
     out = unused_folder(choices.out, config.name)
     clients = folder_records(choices.clients) if choices.clients else None
-    public, patients = cohort(config, choices.data, with_patients=not clients)
+    public, patients = built_in_records(config, choices.data, with_patients=not clients)
     patients = clients or patients
     if (config.patients.count or 0) > len(patients):
         raise FedEcgError(f"patients.count (N) is more than the {len(patients)} records there are")
     return Plan(config, public, patients[: config.patients.count], out, private=bool(clients))
 
 
-def cohort(config: Config, data: Path | None, with_patients: bool) -> tuple[list[Path], list[Path]]:
+def built_in_records(
+    config: Config, data: Path | None, with_patients: bool
+) -> tuple[list[Path], list[Path]]:
     """Return the public records and the patients: DS1 and DS2, or synthetic ones."""
     if config.synthetic:
         return _synthetic_records(config.synthetic)
@@ -99,9 +101,9 @@ def cohort(config: Config, data: Path | None, with_patients: bool) -> tuple[list
     return records[: len(public)], records[len(public) :]
 
 
-def federation_of(nodes: int) -> str:
-    """Return the `--federation-config` that gives `flwr run` a node for each patient."""
-    return f"num-supernodes={nodes} client-resources-num-cpus=1"
+def federation_of(clients: int) -> str:
+    """Return the `--federation-config` that gives `flwr run` a SuperNode for each client."""
+    return f"num-supernodes={clients} client-resources-num-cpus=1"
 
 
 def unused_folder(chosen: Path | None, name: str) -> Path:
@@ -112,18 +114,21 @@ def unused_folder(chosen: Path | None, name: str) -> Path:
     return folder
 
 
-def _synthetic_records(cohort: Synthetic) -> tuple[list[Path], list[Path]]:
+def _synthetic_records(settings: Synthetic) -> tuple[list[Path], list[Path]]:
     folder = (
-        cache_folder() / "synthetic" / digest(Path(synthetic.__file__).read_bytes(), cohort.minutes)
+        cache_folder()
+        / "synthetic"
+        / digest(Path(synthetic.__file__).read_bytes(), settings.minutes)
     )
     records = [
-        folder / f"synthetic-{seed:04}" for seed in range(cohort.public_records + cohort.patients)
+        folder / f"synthetic-{seed:04}"
+        for seed in range(settings.public_records + settings.patients)
     ]
     for seed, record in enumerate(records):
         if not record.with_suffix(".hea").exists():
             with writing(record):
-                synthetic.write_synthetic_patient(record, seed, cohort.minutes * 60)
-    return records[: cohort.public_records], records[cohort.public_records :]
+                synthetic.write_synthetic_patient(record, seed, settings.minutes * 60)
+    return records[: settings.public_records], records[settings.public_records :]
 
 
 def _check_signal(record: AnnotatedRecord) -> None:

@@ -11,8 +11,13 @@ from tempfile import TemporaryDirectory
 import tomli_w
 
 from fed_ecg.errors import FedEcgError
-from fed_ecg.federation.environment import private_environment
-from fed_ecg.federation.processes import check_posix, free_port, running, wait_for_port
+from fed_ecg.federation.processes import (
+    check_posix,
+    free_port,
+    private_environment,
+    running,
+    wait_for_port,
+)
 from fed_ecg.federation.simulation.plan import Choices, federation_of
 from fed_ecg.files import write_text
 from fed_ecg.progress import FLOWER_PREFIX, log
@@ -21,13 +26,13 @@ from fed_ecg.proxies import NO_PROXY
 APPS = "fed_ecg.federation.simulation"
 
 
-def run_on_ray(choices: Choices, nodes: int) -> None:
+def run_on_ray(choices: Choices, clients: int) -> None:
     check_posix("the Ray engine", "leave out --engine: the local one gives the same files")
     log.info("Starting Flower's SuperLink and Ray")
     others: deque[str] = deque(maxlen=200)
     with TemporaryDirectory(prefix="fed-ecg-") as folder:
         _write_project(Path(folder), choices)
-        with flwr_run(Path(folder), "--federation-config", federation_of(nodes)) as lines:
+        with flwr_run(Path(folder), "--federation-config", federation_of(clients)) as lines:
             for line in lines:
                 if line.startswith(FLOWER_PREFIX):
                     log.info(line.removeprefix(FLOWER_PREFIX).rstrip())

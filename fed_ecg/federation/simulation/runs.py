@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from fed_ecg.config import load_config
 from fed_ecg.errors import FedEcgError
-from fed_ecg.federation.simulation.plan import Choices, Plan, cohort, make_plan, unused_folder
+from fed_ecg.federation.simulation.plan import (
+    Choices,
+    Plan,
+    built_in_records,
+    make_plan,
+    unused_folder,
+)
 from fed_ecg.files import write_text
 from fed_ecg.progress import log, quietly
 from fed_ecg.recordings.databases import folder_records
@@ -28,7 +34,44 @@ def run(
     seed: int | None = None,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Run a federation, write its folder, and return what its `metrics.json` holds."""
+    """Pretrain a public model, federate the clients in simulation, and score their beats.
+
+    Parameters
+    ----------
+    config : str or path
+        The name of a built-in config, or a TOML file.
+    data : path, optional
+        The folder of the MIT-BIH Arrhythmia Database. By default FED_ECG_DATA, or else a cached
+        download from PhysioNet.
+    clients : path, optional
+        A folder of annotated WFDB records, one for each client, in place of DS2.
+    engine : {"local", "ray"}
+        This process, or Flower's simulation on Ray. On one machine both write the same models.
+    seed : int, optional
+        Replaces the config's seed.
+    out : path, optional
+        A new or empty folder for the results, by default one under `runs/`.
+
+    Returns
+    -------
+    dict
+        What `metrics.json` holds: the count of `errors`; `se`, `ppv` and `f1` in per cent under
+        each of `QRS`, `N`, `S`, `V` and `F`; the same for the `public` model and each of the
+        `patients`; and the `rounds`. `out` also gets the models, annotations and `report.html`.
+
+    Raises
+    ------
+    FedEcgError
+        If the config or a record can't be used, the public model has learnt from one of the
+        patients, `out` is not empty, or a client fails.
+
+    Notes
+    -----
+    The `patent` config runs steps a to g of patent CN113095238B as we read it: the text gives no
+    values, and our copy no formula for the aggregate. `default` departs from it in the features,
+    the network, synthetic training beats and server momentum, and trains each head after the
+    rounds. docs/method.md lists both. Scores follow ANSI/AAMI EC57, with escape beats as N.
+    """
     data, clients, out = (Path(path) if path else None for path in (data, clients, out))
     plan = make_plan(Choices(config, data, clients, seed, out))
     if engine == "ray":
@@ -49,8 +92,37 @@ def pretrain(
     also: Sequence[str | Path] = (),
     seed: int | None = None,
 ) -> "Model":
-    """Return a public model trained on DS1 and on each folder of annotated records in `also`."""
-    from fed_ecg.federation.public import public_model
+    """Train a public model, for a server to start from or for `analyze`.
+
+    Parameters
+    ----------
+    config : str or path
+        The name of a built-in config, or a TOML file.
+    data : path, optional
+        The folder of the MIT-BIH Arrhythmia Database. By default FED_ECG_DATA, or else a cached
+        download from PhysioNet.
+    also : sequence of path
+        Folders of annotated WFDB records to learn from, beside DS1.
+    seed : int, optional
+        Replaces the config's seed.
+
+    Returns
+    -------
+    Model
+        The model, with the config's schedule for `personalize`. Write it with `save_model`.
+
+    Raises
+    ------
+    FedEcgError
+        If the config or a record can't be used, or the config would train nothing.
+
+    Notes
+    -----
+    This is step a of patent CN113095238B. Unlike the patent, `default` trains mostly on remixes of
+    the real beats, and with plain cross-entropy in place of the focal loss. The weights are
+    cached, so the same records, config and seed are trained on once.
+    """
+    from fed_ecg.training.stages import public_model
 
     settings = load_config(config, **({} if seed is None else {"seed": seed}))
     if settings.pretraining.model:
@@ -63,7 +135,7 @@ def pretrain(
             f"with config {config} nothing would be trained; set pretraining.steps or epochs"
         )
     extra = [record for folder in also for record in folder_records(Path(folder))]
-    public, _ = cohort(settings, Path(data) if data else None, with_patients=False)
+    public, _ = built_in_records(settings, Path(data) if data else None, with_patients=False)
     return public_model(settings, public + extra)
 
 
@@ -75,9 +147,36 @@ def compare(
     against: str | None = None,
     out: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Run each config with each seed, and return what `comparison.json` holds.
+    """Run each config with each seed, and compare their errors on the same beats.
 
-    Differences are from the config named `against`: by default `local`, or else the first.
+    Parameters
+    ----------
+    configs : sequence of str or path, optional
+        Names or TOML files. By default the four baselines, `patent` and `default`.
+    seeds : sequence of int
+        The seeds that each config runs with.
+    data : path, optional
+        The folder of the MIT-BIH Arrhythmia Database. By default FED_ECG_DATA, or else a cached
+        download from PhysioNet.
+    clients : path, optional
+        A folder of annotated WFDB records, one for each client, in place of DS2.
+    against : str, optional
+        The name of the config that changes are counted from: by default `local`, or else the first.
+    out : path, optional
+        A new or empty folder for the results, by default one under `runs/`.
+
+    Returns
+    -------
+    dict
+        What `comparison.json` holds. For each of the `configs`, its `errors` and its F1 in per cent
+        for `S`, `V` and `F` each have a `mean` over the seeds, a `change` from `against`, and the
+        95 % `interval` of that change, from 2,000 resamples of the patients.
+
+    Raises
+    ------
+    FedEcgError
+        As `run` does, and if a config or seed is repeated, or the configs differ in their patients,
+        their protocol or the beats that they score.
     """
     configs = configs or ALL_CONFIGS
     loaded = [load_config(config) for config in configs]

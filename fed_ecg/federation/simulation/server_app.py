@@ -3,7 +3,6 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, cast
@@ -13,8 +12,10 @@ from flwr.serverapp import Grid, ServerApp
 
 from fed_ecg.cache import trim_cache
 from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.privacy import check_group
 from fed_ecg.federation.simulation.plan import Choices, Plan, federation_of, make_plan
-from fed_ecg.federation.strategy import Member, PersonalisedStrategy
+from fed_ecg.federation.simulation.transport import SimulatedTransport
+from fed_ecg.federation.strategy import PersonalisedStrategy
 from fed_ecg.files import write_text
 from fed_ecg.model.model import save_model
 from fed_ecg.progress import FLOWER_PREFIX, log, show_progress
@@ -22,6 +23,7 @@ from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.reports.run_report import write_run_report
 from fed_ecg.reports.tables import run_table
 from fed_ecg.scoring.metrics import cohort_figures
+from fed_ecg.training.stages import public_model
 
 METRICS_VERSION = 1
 NODE_DEADLINE_SECONDS = 300
@@ -39,17 +41,21 @@ def main(grid: Grid, context: Context) -> None:
     _check_writable(plan.out)
     trim_cache()
     with ThreadPoolExecutor(1) as background:  # the clients read their records during pretraining
-        members = background.submit(_members, grid, plan)
-        strategy = PersonalisedStrategy(plan.config, plan.public)
+        connecting = background.submit(_connect, grid, plan)
+        strategy = PersonalisedStrategy(plan.config, public_model(plan.config, plan.public))
     _claim(plan.out)
-    strategy.start(grid, members.result())
-    metrics = _metrics(strategy, plan) | {"seconds": round(time.monotonic() - started, 1)}
+    transport = connecting.result()
+    check_group(plan.config, plan.config.rounds.sample_size(transport.size))
+    strategy.start(transport)
+    metrics = _metrics(strategy, transport, plan) | {
+        "seconds": round(time.monotonic() - started, 1)
+    }
     _write_results(strategy, plan, metrics)
     log.info(f"\n{run_table(metrics)}\nThe results are in {plan.out}; open report.html")
 
 
-def _members(grid: Grid, plan: Plan) -> dict[int, Member]:
-    """Wait for the nodes, give each a patient, and let the first make their features."""
+def _connect(grid: Grid, plan: Plan) -> SimulatedTransport:
+    """Wait for Flower's nodes, give each a patient, and let the first make their features."""
     question = Message(RecordDict(), _nodes(grid, 1)[0], "query.size")
     answers = list(grid.send_and_receive([question], timeout=NODE_DEADLINE_SECONDS))
     if not answers or answers[0].has_error():
@@ -62,19 +68,12 @@ def _members(grid: Grid, plan: Plan) -> dict[int, Member]:
             f" {len(plan.patients)} patients. For all of them, run:\n  flwr run . --stream"
             f' --federation-config "{federation_of(len(plan.patients))}"'
         )
-    members = {
-        node: Member(record.name, ConfigRecord({"record": str(record), "out": str(plan.out)}))
-        for node, record in zip(nodes, plan.patients, strict=False)
-    }
-    settings = ConfigRecord({"config": plan.config.model_dump_json()})
-    requests = [
-        Message(
-            RecordDict({"settings": settings, "assignment": each.assignment}), node, "query.prepare"
-        )
-        for node, each in islice(members.items(), PREPARED_EARLY)
-    ]
+    transport = SimulatedTransport(grid, plan, dict(zip(nodes, plan.patients, strict=False)))
+    content = RecordDict({"settings": ConfigRecord({"config": plan.config.model_dump_json()})})
+    early = transport.get_node_ids()[:PREPARED_EARLY]
+    requests = [transport.assigning(content, node, "query.prepare") for node in early]
     grid.send_and_receive(requests, timeout=NODE_DEADLINE_SECONDS)  # a failure will recur, by name
-    return members
+    return transport
 
 
 def _check_writable(out: Path) -> None:
@@ -103,7 +102,9 @@ def _nodes(grid: Grid, count: int) -> list[int]:
     return nodes
 
 
-def _metrics(strategy: PersonalisedStrategy, plan: Plan) -> dict[str, Any]:
+def _metrics(
+    strategy: PersonalisedStrategy, transport: SimulatedTransport, plan: Plan
+) -> dict[str, Any]:
     return {
         "format_version": METRICS_VERSION,
         "config": plan.config.name,
@@ -111,24 +112,25 @@ def _metrics(strategy: PersonalisedStrategy, plan: Plan) -> dict[str, Any]:
         "questions": plan.config.patients.questions,
         "seed": plan.config.seed,
         "synthetic": plan.config.synthetic is not None,
-        "patients_left_out": [record.name for record in plan.patients[len(strategy.members) :]],
-        "stopped_by": ("threshold" if strategy.converged else "cap") if strategy.history else None,
+        "patients_left_out": [record.name for record in plan.patients[transport.size :]],
+        "stopped_by": ("threshold" if strategy.converged else "cap") if strategy.round else None,
         "ending": strategy.ending(),
         "threshold": plan.config.rounds.threshold,
-        "bytes": strategy.bytes,
+        "bytes": transport.bytes,
         **cohort_figures(strategy.scores),
-        "rounds": strategy.history,
+        "rounds": transport.history,
     }
 
 
 def _write_results(strategy: PersonalisedStrategy, plan: Plan, metrics: dict[str, Any]) -> None:
-    shared = strategy.shared_model(len(strategy.members))
-    if strategy.history and not plan.private:  # a model for sharing identifies no private patient
-        for path in plan.patients[: len(strategy.members)]:
+    count = strategy.transport.size
+    shared = strategy.shared_model(count)
+    if strategy.round and not plan.private:  # a model for sharing identifies no private patient
+        for path in plan.patients[:count]:
             shared = shared.having_seen(read_annotated(path).recording, path.name)
     save_model(strategy.public, plan.out / "models" / "public.safetensors")
     save_model(shared, plan.out / "models" / "shared.safetensors")
-    patients = plan.config.patients.model_copy(update={"count": len(strategy.members)})
+    patients = plan.config.patients.model_copy(update={"count": count})
     write_text(
         plan.out / "config.toml", plan.config.model_copy(update={"patients": patients}).to_toml()
     )

@@ -16,7 +16,7 @@ from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.deployment.credentials import (
     read_public_key,
     write_certificates,
-    write_node_key,
+    write_client_key,
 )
 from fed_ecg.federation.deployment.gateway import gateway_settings
 from fed_ecg.files import write_text
@@ -77,8 +77,8 @@ class Bundle(Folder):
         self.model = self.path / "model.safetensors"
 
 
-class Site(Folder):
-    """The server's folder. A client is a member for as long as its public key is in `members/`."""
+class ServerFolder(Folder):
+    """The server's folder. A client belongs for as long as its public key is in `members/`."""
 
     def __init__(self, path: str | Path) -> None:
         super().__init__(path, "server.key", "a server's folder")
@@ -86,7 +86,7 @@ class Site(Folder):
         self.status = self.path / "status.json"
 
     def roster(self) -> dict[bytes, str]:
-        """Return the members' names by their public keys."""
+        """Return the clients' names by their public keys."""
         roster = {}
         for path in sorted(self.path.glob("members/*.pub")):
             with suppress(FileNotFoundError):  # revoked just now
@@ -97,19 +97,19 @@ class Site(Folder):
         return sorted(path.stem for path in self.path.glob(f"{kind}/*.pub"))
 
     def add(self, names: Sequence[str]) -> list[Path]:
-        """Make these clients members, and return their bundles."""
+        """Admit new clients, and return their bundles."""
         _check_names(names, self.names(), self.names("revoked"))
         bundles = [self.path / "bundles" / name for name in names]
         for bundle in bundles:
             bundle.mkdir(mode=0o700, parents=True, exist_ok=True)
             for file in ("ca.crt", "config.toml", "server.toml"):
                 shutil.copy(self.path / file, bundle)
-            write_node_key(bundle / "node.key", self.path / "members" / f"{bundle.name}.pub")
+            write_client_key(bundle / "node.key", self.path / "members" / f"{bundle.name}.pub")
         return bundles
 
     def revoke(self, name: str) -> None:
         if name not in self.names():
-            raise FedEcgError(f"there is no member {name}; there are {', '.join(self.names())}")
+            raise FedEcgError(f"there is no client {name}; there are {', '.join(self.names())}")
         (self.path / "revoked").mkdir(exist_ok=True)
         (self.path / "members" / f"{name}.pub").replace(self.path / "revoked" / f"{name}.pub")
 
@@ -119,7 +119,7 @@ def set_up(
     names: Sequence[str],
     address: str = "127.0.0.1:8443",
     config: str | Path = "default",
-) -> Site:
+) -> ServerFolder:
     """Make a server's folder, with its certificates and a bundle for each named client."""
     path, settings = Path(folder), check_deployable(load_config(config))
     check_address(address)
@@ -132,8 +132,8 @@ def set_up(
     if path.exists() and (path.is_file() or any(path.iterdir())):
         raise FedEcgError(f"{path} exists and is not empty; choose another folder")
     if settings.pretraining.model:  # the server's own business, so no bundle names the file
-        from fed_ecg.federation.public import public_model
         from fed_ecg.model.model import save_model
+        from fed_ecg.training.stages import public_model
 
         save_model(public_model(settings, []), path / "public.safetensors")
         pretraining = settings.pretraining.model_copy(update={"model": None})
@@ -146,9 +146,9 @@ def set_up(
     write_text(path / "app" / "pyproject.toml", _flower_project())
     write_text(path / "nginx.conf", gateway_settings(address, FLOWER_PORT))
     write_certificates(path, address.rpartition(":")[0])
-    site = Site(path)
-    site.add(names)
-    return site
+    made = ServerFolder(path)
+    made.add(names)
+    return made
 
 
 def check_deployable(config: Config) -> Config:
@@ -174,10 +174,10 @@ def check_address(address: str) -> str:
     return address
 
 
-def _check_names(names: Sequence[str], members: Sequence[str], revoked: Sequence[str]) -> None:
-    if len(names) + len(members) > MAX_CLIENTS:
-        raise FedEcgError(f"a federation has at most {MAX_CLIENTS} members; make several")
-    taken = {name.lower() for name in (*members, *revoked)}
+def _check_names(names: Sequence[str], present: Sequence[str], revoked: Sequence[str]) -> None:
+    if len(names) + len(present) > MAX_CLIENTS:
+        raise FedEcgError(f"a federation has at most {MAX_CLIENTS} clients; make several")
+    taken = {name.lower() for name in (*present, *revoked)}
     for name in names:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):
             raise FedEcgError(

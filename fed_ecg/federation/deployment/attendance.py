@@ -1,4 +1,4 @@
-"""The members as the server sees them: who is connected, and who answers in time."""
+"""The clients as the server sees them: who is connected, and who answers in time."""
 
 import json
 import time
@@ -8,37 +8,39 @@ from typing import NamedTuple
 
 from flwr.app import ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.serverapp import Grid
-from flwr.superlink.grid import HttpGrid
 
+from fed_ecg.federation import flower
+from fed_ecg.federation.deployment.folders import ServerFolder
 from fed_ecg.federation.deployment.masks import GENERATOR, has_our_terms, with_terms
-from fed_ecg.federation.deployment.site import Site
-from fed_ecg.federation.deployment.transport import LONGEST_PAUSE, Inbox, pauses
+from fed_ecg.federation.deployment.polling import LONGEST_PAUSE, Inbox, pauses
 from fed_ecg.progress import log
 
 OUTDATED = f"runs a fed-ecg that does not make its masks with {GENERATOR}; upgrade it"
 
 
 class Visit(NamedTuple):
-    """One unbroken connection of a member. A client that restarts begins another."""
+    """One unbroken connection of a client. A client that restarts begins another."""
 
     node: int
     name: str
     since: str
 
 
-class Members:
+class Attendance:
     """A Grid's `send_and_receive`, which gives up on a client as soon as it has gone."""
 
-    def __init__(self, grid: Grid, site: Site, timeout: float, on_change: Callable[[], None]):
-        self.grid, self.site, self.timeout, self.on_change = grid, site, timeout, on_change
-        self.inbox = Inbox(grid) if isinstance(grid, HttpGrid) else grid
+    def __init__(
+        self, grid: Grid, folder: ServerFolder, timeout: float, on_change: Callable[[], None]
+    ):
+        self.grid, self.folder, self.timeout, self.on_change = grid, folder, timeout, on_change
+        self.inbox = Inbox(grid) if isinstance(grid, flower.HttpGrid) else grid
         self.visits: set[Visit] = set()
         self.outdated: set[str] = set()
         self.told: dict[str, set[Visit]] = defaultdict(set)
         self.retry_at: dict[tuple[str, Visit], float] = defaultdict(float)
 
     def connected(self) -> set[Visit]:
-        before, roster = self.visits, self.site.roster()
+        before, roster = self.visits, self.folder.roster()
         self.visits = {
             Visit(node.node_id, roster[node.public_key], node.last_activated_at)
             for node in self.grid.get_nodes()
@@ -52,19 +54,19 @@ class Members:
         return self.visits
 
     def tell_once(
-        self, topic: str, visits: set[Visit], write: Callable[[list[int]], list[Message]]
+        self, topic: str, visits: set[Visit], write: Callable[[], list[Message]]
     ) -> set[Visit]:
-        """Send a message to those of the visits that lack it, and return those that have it."""
+        """Send their messages to those of the visits that lack one. Return those that have it."""
         told, now = self.told[topic], time.monotonic()
         if due := {v.node: v for v in visits - told if now >= self.retry_at[topic, v]}:
-            replies = self.send_and_receive(write(list(due)))
+            replies = self.send_and_receive(m for m in write() if m.metadata.dst_node_id in due)
             told.update(due[reply.metadata.src_node_id] for reply in replies)
             for visit in due.values():
                 self.retry_at[topic, visit] = time.monotonic() + self.timeout
         return visits & told
 
     def send_and_receive(self, messages: Iterable[Message], timeout: None = None) -> list[Message]:
-        """Return the replies that are no errors, have our terms and come within the site's timeout."""
+        """Return the replies that are no errors, have our terms and come within the timeout."""
         visits = {visit.node: visit for visit in self.visits}
         messages = [with_terms(each) for each in messages if each.metadata.dst_node_id in visits]
         if not messages:
@@ -100,7 +102,7 @@ class Members:
         """Tell a client that checks no terms. It stops at an unknown setting, and prints its name."""
         log.warning(f"{visit.name} {OUTDATED}")
         self.outdated.add(visit.name)
-        config = json.dumps(self.site.config.model_dump() | {f"this client {OUTDATED}": True})
+        config = json.dumps(self.folder.config.model_dump() | {f"this client {OUTDATED}": True})
         settings = ConfigRecord({"config": config, "trained_on": ""})
         content = RecordDict({"settings": settings, "public": ArrayRecord()})
         list(self.grid.push_messages([Message(content, visit.node, "query.enrol")]))

@@ -1,4 +1,4 @@
-"""A patient's node: a SuperNode's side of Flower's Fleet API, with the ClientApp in this process.
+"""A client's process: a SuperNode's side of Flower's Fleet API, with the ClientApp in this process.
 
 Unlike `flower-supernode` it starts no process for a message, and never runs code from the server.
 """
@@ -15,29 +15,13 @@ from typing import Any
 
 import httpx
 from flwr.app import Context, Message, RecordDict
-from flwr.app.message import remove_content_from_message
-from flwr.common.constant import HEARTBEAT_MIN_INTERVAL
-from flwr.common.serde import message_to_proto
-from flwr.proto import fleet_pb2 as fleet
-from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
-from flwr.proto.node_pb2 import Node
-from flwr.supercore.inflatable.inflatable_object import get_all_nested_objects, get_object_tree
-from flwr.supercore.inflatable.inflatable_protobuf_utils import make_push_object_fn_protobuf
-from flwr.supercore.inflatable.inflatable_utils import (
-    ObjectPullError,
-    ObjectPushError,
-    push_objects,
-)
-from flwr.supercore.primitives.asymmetric import public_key_to_bytes
-from flwr.supernode.fleet_http_client import FleetHttpClient
-from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fed_ecg.errors import FedEcgError
-from fed_ecg.federation.deployment.client_app import app, terminal_of
-from fed_ecg.federation.deployment.credentials import read_node_key
-from fed_ecg.federation.deployment.site import Bundle
-from fed_ecg.federation.deployment.transport import LONGEST_PAUSE, fetch, pauses
-from fed_ecg.federation.records import act_as
+from fed_ecg.federation import flower
+from fed_ecg.federation.deployment.client_app import app, client_of
+from fed_ecg.federation.deployment.credentials import read_client_key
+from fed_ecg.federation.deployment.folders import Bundle
+from fed_ecg.federation.deployment.polling import LONGEST_PAUSE, fetch, pauses
 from fed_ecg.files import write_text
 from fed_ecg.progress import log
 from fed_ecg.proxies import direct_if_local
@@ -48,19 +32,19 @@ DOWNLOAD_SECONDS = 60
 def run_client(bundle: str | Path, recording: str | Path, **options: Any) -> Path:
     """Take part until the patient has their own model, and return its file.
 
-    `options` are those of `Terminal`.
+    `options` are those of `DeployedClient`.
     """
     logging.getLogger("flwr").setLevel(logging.ERROR)
     own = {"bundle": str(bundle), "recording": str(recording), **options}
     context = Context(0, 0, own, RecordDict(), {})
-    terminal = terminal_of(context)
-    with terminal.bundle.claimed():
-        terminal.bundle.key.chmod(0o600)  # copying may have widened it
-        os.environ["FED_ECG_CACHE"] = str(terminal.bundle.path / "cache")
-        connection = Connection(terminal.bundle)
-        terminal.prepare()
+    client = client_of(context)
+    with client.bundle.claimed():
+        client.bundle.key.chmod(0o600)  # copying may have widened it
+        os.environ["FED_ECG_CACHE"] = str(client.bundle.path / "cache")
+        connection = Connection(client.bundle)
+        client.prepare()
         _stay_connected(connection, context)
-    return terminal.bundle.model
+    return client.bundle.model
 
 
 def _stay_connected(connection: "Connection", context: Context) -> None:
@@ -71,13 +55,13 @@ def _stay_connected(connection: "Connection", context: Context) -> None:
                 waiting = False
                 log.info(f"Connected to {bundle.address}")
                 return _answer_until_finished(connection, context)
-        except (httpx.HTTPError, ObjectPullError, ObjectPushError) as error:
+        except (httpx.HTTPError, flower.ObjectPullError, flower.ObjectPushError) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise FedEcgError(
                     f"{bundle.address} has no valid certificate from the CA in {bundle.ca};"
                     " check the address, and that the bundle is this server's"
                 ) from None
-            if terminal_of(context).finished:
+            if client_of(context).finished:
                 log.info("The server has gone, and this client has its model already")
                 return None
             if not waiting:
@@ -91,7 +75,7 @@ def _answer_until_finished(connection: "Connection", context: Context) -> None:
     enrolled = False
     while True:
         message = connection.receive()
-        act_as(connection.node.node_id, message.metadata.run_id)
+        flower.act_as(connection.node.node_id, message.metadata.run_id)
         reply = app(message, context)
         connection.send(reply)
         kind = message.metadata.message_type
@@ -107,17 +91,17 @@ class Connection:
     """Flower's Fleet client over TLS, signing each request with the bundle's key."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self.bundle, self.node, key = bundle, Node(), read_node_key(bundle.key)
-        self.public_key = public_key_to_bytes(key.public_key())
+        self.bundle, self.node, key = bundle, flower.Node(), read_client_key(bundle.key)
+        self.public_key = flower.public_key_to_bytes(key.public_key())
         try:
             trust = ssl.create_default_context(cafile=bundle.ca)
         except OSError:
             raise FedEcgError(f"{bundle.ca} is missing or damaged; copy the bundle again") from None
-        signer = NodeAuthHttpInterceptor(key, key.public_key())
+        signer = flower.NodeAuthHttpInterceptor(key, key.public_key())
         url = f"https://{bundle.address}"
         try:
             with direct_if_local(url):
-                self.api = FleetHttpClient(url, interceptors=[signer], verify=trust)
+                self.api = flower.FleetHttpClient(url, interceptors=[signer], verify=trust)
         except (ImportError, ValueError, httpx.InvalidURL):
             raise FedEcgError(
                 "the proxy in https_proxy, http_proxy or all_proxy can't be used; name an HTTP"
@@ -130,7 +114,7 @@ class Connection:
         last = self.bundle.path / "node-id"
         with suppress(FileNotFoundError, ValueError):
             self._sign_out(int(last.read_text()))
-        self.node = Node(node_id=self._activate())
+        self.node = flower.Node(node_id=self._activate())
         write_text(last, str(self.node.node_id))
         leaving = threading.Event()
         heart = threading.Thread(target=self._beat, args=[leaving], daemon=True)
@@ -145,29 +129,29 @@ class Connection:
         leaving.set()
 
     def receive(self) -> Message:
-        request, waits = fleet.PullMessagesRequest(node=self.node), pauses()
+        request, waits = flower.PullMessagesRequest(node=self.node), pauses()
         while not (response := self.api.PullMessages(request)).messages_list:
             time.sleep(next(waits))
         run, tree = response.messages_list[0].metadata.run_id, response.message_object_trees[0]
         return fetch(self.api, self.node, run, tree, DOWNLOAD_SECONDS)
 
     def send(self, reply: Message) -> None:
-        vars(reply.metadata)["_message_id"] = reply.object_id
-        request = fleet.PushMessagesRequest(
+        flower.set_message_id(reply, reply.object_id)
+        request = flower.PushMessagesRequest(
             node=self.node,
-            messages_list=[message_to_proto(remove_content_from_message(reply))],
-            message_object_trees=[get_object_tree(reply)],
+            messages_list=[flower.message_to_proto(flower.remove_content_from_message(reply))],
+            message_object_trees=[flower.get_object_tree(reply)],
         )
         response, run = self.api.PushMessages(request), reply.metadata.run_id
-        push = make_push_object_fn_protobuf(
+        push = flower.make_push_object_fn_protobuf(
             self.api.PushObject, self.node, run, response.session_id
         )
         wanted = set(response.objects_to_push)
-        push_objects(get_all_nested_objects(reply), push, object_ids_to_push=wanted)
+        flower.push_objects(flower.get_all_nested_objects(reply), push, object_ids_to_push=wanted)
 
     def _activate(self) -> int:
-        request = fleet.ActivateNodeRequest(
-            public_key=self.public_key, heartbeat_interval=HEARTBEAT_MIN_INTERVAL
+        request = flower.ActivateNodeRequest(
+            public_key=self.public_key, heartbeat_interval=flower.HEARTBEAT_MIN_INTERVAL
         )
         try:
             return self.api.ActivateNode(request).node_id
@@ -185,12 +169,12 @@ class Connection:
 
     def _sign_out(self, node: int) -> None:
         with suppress(httpx.HTTPError):
-            self.api.DeactivateNode(fleet.DeactivateNodeRequest(node_id=node))
+            self.api.DeactivateNode(flower.DeactivateNodeRequest(node_id=node))
 
     def _beat(self, leaving: threading.Event) -> None:
-        request = SendNodeHeartbeatRequest(
-            node=self.node, heartbeat_interval=HEARTBEAT_MIN_INTERVAL
+        request = flower.SendNodeHeartbeatRequest(
+            node=self.node, heartbeat_interval=flower.HEARTBEAT_MIN_INTERVAL
         )
-        while not leaving.wait(HEARTBEAT_MIN_INTERVAL / 3):
+        while not leaving.wait(flower.HEARTBEAT_MIN_INTERVAL / 3):
             with suppress(httpx.HTTPError):
                 self.api.SendNodeHeartbeat(request)

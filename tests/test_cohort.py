@@ -1,0 +1,114 @@
+"""From recordings and labels to what training takes."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import fed_ecg
+from fed_ecg.beats import prepare as preparation
+from fed_ecg.config import load_config
+from fed_ecg.federation.client import Client
+from fed_ecg.model.prediction import predict
+from fed_ecg.recordings.formats import array_recording
+from fed_ecg.recordings.recording import UNLABELLED, Cover, Labels, N, Recording, S, V
+from fed_ecg.recordings.synthetic import FS, synthetic_patient
+from fed_ecg.training.cohort import Cohort, LabelledRecording
+from fed_ecg.training.labelling import usable_labels
+from fed_ecg.training.stages import guess_classes, train_personal
+
+SIGNAL, BEATS = synthetic_patient(3, 360)
+RECORDING = array_recording(SIGNAL, FS)
+TRUTH = Labels(BEATS.times, BEATS.classes)
+
+
+def fully_marked(signal, times, classes):
+    labels = Labels(times, classes, Cover.RECORDING)
+    return LabelledRecording(array_recording(signal, FS), labels, "relative")
+
+
+def test_labels_of_every_beat_keep_their_positions_and_hide_later_classes():
+    unread = Recording("unread", FS, ("II",), len(SIGNAL), read=None)
+    labels = usable_labels(unread, TRUTH, 1)
+    assert labels.cover is Cover.RECORDING
+    assert np.array_equal(labels.times, TRUTH.times)
+    assert np.array_equal(labels.classes, np.where(TRUTH.times < 60, TRUTH.classes, UNLABELLED))
+
+
+@pytest.mark.parametrize(
+    ("chosen", "cover"),
+    [
+        (TRUTH.times < 60, Cover.STRETCHES),
+        (np.arange(len(TRUTH)) % 4 == 0, Cover.BEATS),
+        ((TRUTH.classes == V) | (TRUTH.times < 3), Cover.BEATS),
+        (abs(TRUTH.times - 180) > 120, Cover.BEATS),
+    ],
+)
+def test_detected_beats_fill_in_where_labels_do_not_reach(chosen, cover):
+    labels = usable_labels(RECORDING, TRUTH[chosen], np.inf)
+    beats = LabelledRecording(RECORDING, labels, "relative").beats
+    assert beats.times == pytest.approx(TRUTH.times, abs=0.1)
+    assert np.array_equal(beats.classes, np.where(chosen, TRUTH.classes, UNLABELLED))
+    assert beats.cover is cover
+
+
+def test_a_recording_is_prepared_once_and_a_cached_one_never(monkeypatch):
+    calls, prepare = [], preparation.prepare
+    monkeypatch.setattr(preparation, "prepare", lambda *x: calls.append(x) or prepare(*x))
+    first, second = (
+        Cohort.of_one(RECORDING, TRUTH.between(0, 60), "relative", use_cache=True).practice(1, 0)
+        for _ in range(2)
+    )
+    assert len(calls) == 1
+    assert len(first) and np.array_equal(first.features, second.features)
+
+
+def test_training_sees_dropouts_as_analysis_does():
+    signal = SIGNAL.copy()
+    for start in range(10 * FS, len(signal), 23 * FS):
+        signal[start : start + 3 * FS] = np.nan
+    analysis = fed_ecg.analyze(signal, FS)
+    features = fully_marked(signal, analysis.beats.times, analysis.beats.classes).features
+    probabilities = predict(fed_ecg.load_model(), features)
+    np.testing.assert_allclose(probabilities, analysis.probabilities, atol=1e-4)
+
+
+def test_a_label_within_a_dropout_is_not_learnt():
+    signal = SIGNAL.copy()
+    signal[100 * FS : 110 * FS] = np.nan
+    examples = fully_marked(signal, TRUTH.times, TRUTH.classes).examples
+    assert len(examples) == len(TRUTH) - len(TRUTH.between(100, 110))
+
+
+def test_remixes_give_a_patient_with_normal_beats_only_every_class():
+    signal, beats = synthetic_patient(1, 120)
+    practice = fully_marked(signal, beats.times, np.full(len(beats), N)).practice(10, seed=0)
+    assert set(practice.classes) == {0, 1, 2, 3}
+
+
+def test_classes_absent_from_the_labels_are_still_recognised():
+    signal, beats = synthetic_patient(5, 600)
+    known = (beats.times < 300) & (beats.classes == N)
+    cohort = Cohort([fully_marked(signal, beats.times, np.where(known, N, UNLABELLED))])
+    public = fed_ecg.load_model()
+    guesses = guess_classes(public, cohort, 0)
+    assert (guesses[known] == N).all() and {S, V} <= set(guesses)
+    calls = predict(train_personal(public, cohort), cohort.features).argmax(axis=1)
+    assert all(np.mean(calls[beats.classes == kind] == kind) > 0.9 for kind in (S, V))
+
+
+def test_a_client_of_two_recordings_resumes_where_it_was():
+    signal, beats = synthetic_patient(4, 90)
+    parts = [
+        fully_marked(signal, beats.times, beats.classes),
+        LabelledRecording(RECORDING, TRUTH.between(0, 60), "relative"),
+    ]
+    few = {"steps": 3, "remixes": 1}
+    config = load_config(personal=few, rounds=few)
+    public = replace(fed_ecg.load_model(), personal=config.personal)
+    unbroken, resumed = (Client(config, Cohort(parts), public) for _ in range(2))
+    assert unbroken.weight == len(beats) + len(parts[1].labels)
+    unbroken.train(1)
+    assert len(unbroken.guesses) == len(beats) + len(TRUTH)
+    resumed.resume(unbroken.checkpoint())
+    np.testing.assert_equal(resumed.train(2), unbroken.train(2))
