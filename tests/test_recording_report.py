@@ -91,6 +91,16 @@ def test_a_summary_reads_little_of_a_long_signal():
     assert 0 < Counted.read < analysis.signal.size / 50
 
 
+@pytest.mark.parametrize("mode", ["w+", "c"])
+def test_a_mapped_signal_gives_the_same_summary_and_stays_whole(tmp_path, mode):
+    analysis = synthetic(RHYTHM * 4)
+    np.zeros_like(analysis.signal).tofile(tmp_path / "signal")
+    mapped = np.memmap(tmp_path / "signal", np.float32, mode, shape=analysis.signal.shape)
+    mapped[:] = analysis.signal
+    assert summarize(replace(analysis, signal=mapped)) == summarize(analysis)
+    np.testing.assert_array_equal(mapped, analysis.signal)
+
+
 def test_a_short_page_states_the_findings_and_shows_every_beat(page, tmp_path):
     text = show(page, synthetic(RHYTHM), tmp_path)
     for finding in (

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from heapq import merge
+from operator import itemgetter
 
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import CLASSES, Beats, N, S, V
@@ -139,7 +140,10 @@ def find_episodes(beats: Beats, unreadable: Iterable[Stretch], seconds: float) -
     """Return all episodes of a recording that lasts `seconds`, in order of time."""
     patterns, pauses, episodes = PatternFinder(), PauseFinder(), []
     each_beat = zip(map(float, beats.times), map(int, beats.classes), strict=True)
-    for news in merge(unreadable, each_beat, key=lambda each: each[0]):
+    in_order: Iterable[Stretch | tuple[float, int]] = merge(
+        unreadable, each_beat, key=itemgetter(0)
+    )
+    for news in in_order:
         if isinstance(news, Stretch):
             episodes += patterns.unreadable(news) + pauses.take(
                 news.start, news.stop, is_beat=False

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fed_ecg.analysis.episodes import Episodes, find_episodes
-from fed_ecg.analysis.events import Event, find_events
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import Beats, Floats
@@ -69,7 +68,3 @@ class Analysis:
     @cached_property
     def episodes(self) -> Episodes:
         return find_episodes(self.beats, self.unreadable, self.seconds)
-
-    @cached_property
-    def events(self) -> list[Event]:
-        return find_events(self.beats, self.unreadable, self.seconds)

@@ -11,7 +11,7 @@ from fed_ecg.beats.detection.quality import readable_intervals
 from fed_ecg.recordings.recording import CLASSES, Floats
 
 COLUMNS = ("time_s", "class", "confidence", "rr_s", *(f"p_{c}" for c in CLASSES), "reviewed")
-BLOCK_ROWS = 10_000
+BLOCK_ROWS = 2_000
 THOUSANDTHS = np.array([f"{number / 1000:.3f}" for number in range(1001)], object)
 
 
@@ -19,16 +19,16 @@ def write_beat_table(analysis: Analysis, path: Path) -> None:
     """Write one row a beat. `rr_s` is empty after an unreadable stretch."""
     beats, probabilities = analysis.beats, analysis.probabilities.reshape(-1, len(CLASSES))
     reviewed = np.zeros(len(beats), bool) if analysis.reviewed is None else analysis.reviewed
-    confidence = np.where(reviewed, 1, probabilities[np.arange(len(beats)), beats.classes])
     rr = readable_intervals(beats.times, analysis.unreadable)
     with path.open("w", encoding="utf-8") as file:
         file.write(",".join(COLUMNS) + "\n")
         for start in range(0, len(beats), BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
+            own = np.choose(beats.classes[rows], probabilities[rows].T)
             columns = (
                 _seconds(beats.times[rows]),
                 [CLASSES[index] for index in beats.classes[rows].tolist()],
-                _probabilities(confidence[rows]),
+                _probabilities(np.where(reviewed[rows], 1, own)),
                 _seconds(rr[rows]),
                 *map(_probabilities, probabilities[rows].T),
                 np.where(reviewed[rows], "1", "0").tolist(),

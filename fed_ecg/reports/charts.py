@@ -125,8 +125,8 @@ def trace(x: ArrayLike, y: ArrayLike, colour: str, width: float, dashes: str = "
     path = ""
     for piece in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1) if len(known) else []:
         # Whole tenths of a pixel, each relative to the last, halve the size of a page.
-        start, *steps = np.diff(np.rint(points[piece] * 10).astype(int), axis=0, prepend=0).tolist()
-        path += "M{} {}l0 0".format(*start) + "".join(f" {dx} {dy}" for dx, dy in steps)
+        steps = np.diff(np.rint(points[piece] * 10).astype(int), axis=0, prepend=0)
+        path += ("M%d %dl0 0" + " %d %d" * (len(steps) - 1)) % tuple(steps.ravel().tolist())
     return Markup(
         '<path class="trace" transform="scale(.1)" stroke="{}" stroke-width="{:g}"'
         ' stroke-dasharray="{}" d="{}"/>'

@@ -83,7 +83,6 @@ class Draft:
 
 def draft_outputs(analysis: Analysis, place: Path) -> Draft:
     """Write the outputs somewhere within a `place_for_drafts`."""
-    summary = summarize(analysis)
     with writing(f"to {place.parent}"):
         place.mkdir(parents=True, exist_ok=True)
         folder = mkdtemp(dir=place)
@@ -91,6 +90,7 @@ def draft_outputs(analysis: Analysis, place: Path) -> Draft:
         try:
             write_annotations(annotations, analysis.beats, analysis.fs)
             write_beat_table(analysis, table)
+            summary = summarize(analysis)  # last, since writing annotations needs the most memory
             marks = {
                 "origin": " ".join(analysis.origin),
                 "reviewed": summary.reviewed_beats > 0,

@@ -1,5 +1,7 @@
 """The parts of the signal that are worth showing. No others are read: days of it lie on disk."""
 
+import mmap
+import sys
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 from fed_ecg.analysis.episodes import RATE_INTERVALS
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.cleaning import RATE
-from fed_ecg.recordings.recording import CLASSES, F, Floats, Q, S, V
+from fed_ecg.recordings.recording import CLASSES, F, Floats, Integers, Q, S, V
 from fed_ecg.summary.summary import Excerpt, RhythmTotal, Span
 from fed_ecg.summary.trends import series
 from fed_ecg.summary.wording import extent
@@ -43,12 +45,12 @@ def main_excerpts(
 
 def class_waves(analysis: Analysis) -> dict[str, list[list[float]]]:
     """Return the main lead around beats of each class, from all over the recording."""
-    waves = {}
+    signal, waves = analysis.signal, {}
     for index, name in enumerate(CLASSES):
         if len(times := analysis.beats.times[analysis.beats.classes == index]):
             chosen = times[np.linspace(0, len(times) - 1, min(WAVES, len(times))).astype(int)]
             around = np.rint(chosen * RATE).astype(int)[:, None] + WAVE
-            waves[name] = analysis.signal[around.clip(0, len(analysis.signal) - 1), 0].tolist()
+            waves[name] = _read(signal, around.clip(0, len(signal) - 1))[..., 0].tolist()
     return waves
 
 
@@ -58,8 +60,9 @@ def _findings(
     """Yield the title, start and stop of each."""
     times, classes = analysis.beats.times, analysis.beats.classes
     if np.isfinite(rates).any():
+        median = np.median(rates[np.isfinite(rates)], overwrite_input=True)
         for title, beat in (
-            ("Typical", np.nanargmin(np.abs(rates - np.nanmedian(rates)))),
+            ("Typical", _nearest(rates, median)),
             ("Lowest", np.nanargmin(rates)),
             ("Highest", np.nanargmax(rates)),
         ):
@@ -77,11 +80,18 @@ def _findings(
             yield f"Most certain {CLASSES[index]} beat", time - 0.01, time + 0.01
 
 
+def _nearest(values: Floats, target: np.floating) -> np.intp:
+    """Return the index of the value nearest to `target`, with one copy of a week's values, not three."""
+    distances = values - target
+    distances[np.isnan(distances)] = np.inf
+    return np.abs(distances, out=distances).argmin()
+
+
 def _excerpt(
     analysis: Analysis, title: str, start: float, marked: list[Span], scaled_over: Span
 ) -> Excerpt:
     stop, (first, last) = start + SECONDS, scaled_over
-    signal = np.array(analysis.signal[round(first * RATE) : round(last * RATE)], float)
+    signal = _read(analysis.signal, slice(round(first * RATE), round(last * RATE)))
     times = first + np.arange(len(signal)) / RATE
     lost = [s for s in analysis.unreadable if s.start < last and s.stop > first]
     readable = np.ones(len(signal), bool)
@@ -108,3 +118,12 @@ def _limits(lead: Floats, readable: NDArray[np.bool_]) -> Span:
     shown = lead[readable] if readable.any() else lead
     known = shown[np.isfinite(shown)]
     return (float(known.min()), float(known.max())) if len(known) else (0, 0)
+
+
+def _read(signal: Floats, rows: slice | Integers) -> Floats:
+    """Copy some rows. If they are mapped from a file, let go of the large pages that they lie in."""
+    copy = np.array(signal[rows], float)
+    is_shared = isinstance(signal, np.memmap) and signal.mode != "c"  # so the file has it all
+    if is_shared and isinstance(signal.base, mmap.mmap) and sys.platform == "linux":
+        signal.base.madvise(mmap.MADV_DONTNEED)
+    return copy
