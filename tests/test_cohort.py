@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import fed_ecg
 from fed_ecg.beats import prepare as preparation
@@ -61,6 +62,17 @@ def test_a_recording_is_prepared_once_and_a_cached_one_never(monkeypatch):
     )
     assert len(calls) == 1
     assert len(first) and np.array_equal(first.features, second.features)
+
+
+def test_features_do_not_depend_on_the_number_of_threads():
+    signal, beats = synthetic_patient(2, 1800)
+
+    def made_with(threads):
+        with threadpool_limits(threads):
+            marked = fully_marked(signal, beats.times, beats.classes)
+            return np.vstack([marked.features, marked.practice(2, seed=0).features])
+
+    assert np.array_equal(made_with(1), made_with(2))
 
 
 def test_training_sees_dropouts_as_analysis_does():

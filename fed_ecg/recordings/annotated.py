@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-
-import wfdb
+from typing import TYPE_CHECKING
 
 from fed_ecg.config import Patients
 from fed_ecg.errors import FedEcgError
@@ -11,11 +10,14 @@ from fed_ecg.recordings.annotations import beats_of, read_annotations
 from fed_ecg.recordings.recording import Beats, Cover, Labels, Recording
 from fed_ecg.recordings.wfdb_records import read_wfdb
 
+if TYPE_CHECKING:
+    import wfdb
+
 
 @dataclass(frozen=True)
 class AnnotatedRecord:
     recording: Recording
-    annotations: wfdb.Annotation
+    annotations: "wfdb.Annotation"
     beats: Beats
 
     @property

@@ -64,16 +64,13 @@ class SecureSum:
             quantization_range=LEVELS,
             modulus_range=MODULUS,
         )
-        self.instruction = flower.FitIns(
-            flower.ndarrays_to_parameters([aggregate]), {"round": number}
-        )
+        parameters = flower.ndarrays_to_parameters([aggregate])
+        self.instruction = flower.FitIns(parameters, {"round": number})
         self.nodes: Collection[int] = ()
         self.total: np.ndarray | None = None
-        records = RecordDict()
-        records[flower.constant.MAIN_CONFIGS_RECORD] = ConfigRecord(
-            {flower.constant.Key.CURRENT_ROUND: number}
-        )
-        records[flower.constant.MAIN_PARAMS_RECORD] = ArrayRecord()
+        records, names = RecordDict(), flower.constant
+        records[names.MAIN_CONFIGS_RECORD] = ConfigRecord({names.Key.CURRENT_ROUND: number})
+        records[names.MAIN_PARAMS_RECORD] = ArrayRecord()
         context: Any = SimpleNamespace(state=records, strategy=self, client_manager=self)
         self.state = flower.WorkflowState()
         self.arguments = (grid, context, self.state)
@@ -85,7 +82,7 @@ class SecureSum:
             workflow.setup_stage(*self.arguments) and workflow.share_keys_stage(*self.arguments)
         ):
             return set()
-        # Flower would later ask for shares of nodes that left before they had dealt any.
+        # Flower would later ask for shares of clients that left before they had dealt any.
         state.sampled_node_ids = dealt = state.active_node_ids
         state.nid_to_neighbours = {node: set(dealt) for node in dealt}
         collected = workflow.collect_masked_vectors_stage(*self.arguments)
@@ -117,21 +114,16 @@ def take_part(message: Message, context: Context, contribute: Contribute, minimu
         instruction = flower.recorddict_to_fitins(message.content, keep_input=True)
         (aggregate,) = flower.parameters_to_ndarrays(instruction.parameters)
         vector = contribute(int(instruction.config["round"]), aggregate)
-        result = flower.FitRes(
-            flower.Status(flower.Code.OK, ""), flower.ndarrays_to_parameters([vector]), 1, {}
-        )
+        parameters = flower.ndarrays_to_parameters([vector])
+        result = flower.FitRes(flower.Status(flower.Code.OK, ""), parameters, 1, {})
         return Message(flower.fitres_to_recorddict(result, keep_input=False), reply_to=message)
 
     reply = flower.secaggplus_mod(message, context, fit)
     answer = reply.content.config_records[flower.RECORD_KEY_CONFIGS]
-    if masked := cast(
-        list[bytes], answer.get(flower.Key.MASKED_PARAMETERS)
-    ):  # 32-bit numbers in 64 bits
-        halved = [
-            flower.ndarray_to_bytes(flower.bytes_to_ndarray(each).astype(np.uint32))
-            for each in masked
-        ]
-        answer[flower.Key.MASKED_PARAMETERS] = halved
+    if masked := cast(list[bytes], answer.get(flower.Key.MASKED_PARAMETERS)):
+        # Flower sends these 32-bit numbers in 64 bits.
+        halved = (flower.bytes_to_ndarray(each).astype(np.uint32) for each in masked)
+        answer[flower.Key.MASKED_PARAMETERS] = [flower.ndarray_to_bytes(each) for each in halved]
     return reply
 
 
