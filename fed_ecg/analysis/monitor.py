@@ -1,6 +1,5 @@
 """Classify beats as the samples arrive, with the steps that `analyze` takes."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -9,26 +8,45 @@ from numpy.typing import ArrayLike
 from fed_ecg.analysis.classify import beat_classes, beat_probabilities
 from fed_ecg.analysis.inputs import ModelSource, as_model
 from fed_ecg.analysis.updates import Reporter, Update
-from fed_ecg.beats.cleaning import RATE, clean
-from fed_ecg.beats.detection.live import AHEAD, STEP, LiveDetector, Settled, Tail
-from fed_ecg.beats.detection.quality import FRAME_RATE, Stretch, joined
-from fed_ecg.beats.features.gaps import MARGIN
+from fed_ecg.beats.detection.live import AHEAD, Settled
+from fed_ecg.beats.detection.quality import FRAME_RATE
+from fed_ecg.beats.stream import Stream
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.limits import check_rate
 from fed_ecg.recordings.recording import Floats, N
 
 MAX_DELAY = 3.0  # seconds of signal from a beat to its report
-WAIT = (
-    MAX_DELAY - (STEP + AHEAD) / FRAME_RATE - 0.1
-)  # the detector and its resampling take the rest
-HISTORY_BEATS = 120  # that stand for the patient's ordinary beat and rhythm
-HISTORY_SECONDS = 180
+WAIT = int(MAX_DELAY * FRAME_RATE) - AHEAD - 1  # frames (2.1 s); the detector takes the rest
 
 
 class Monitor:
-    """Takes samples at `fs` Hz in chunks of any size, and returns beats and events.
+    """Finds and classifies beats, and reports events, while the samples arrive.
 
-    A beat is returned within MAX_DELAY seconds of signal. Results don't depend on the chunks.
+    Parameters
+    ----------
+    fs
+        The sampling rate in Hz, from 100 to 2,000.
+    leads
+        1 or 2. The main lead comes first.
+    model
+        A model or its file. By default, the one in the package.
+
+    Raises
+    ------
+    FedEcgError
+        If the rate, the number of leads or the model can't be used.
+
+    Notes
+    -----
+    A beat is returned within 3 seconds of signal, and results don't depend on how the signal is cut
+    into chunks. Unlike `analyze`, it knows the patient's ordinary beat and rhythm from the last 120
+    beats alone, and sees only the next beat or two. It needs no torch.
+
+    Examples
+    --------
+    >>> monitor = Monitor(fs=250)
+    >>> for update in monitor.follow(sensor):
+    ...     print(update)
     """
 
     def __init__(self, fs: float, leads: int = 1, model: ModelSource = None) -> None:
@@ -36,23 +54,29 @@ class Monitor:
         if leads not in (1, 2):
             raise FedEcgError(f"a monitor takes 1 or 2 leads, not {leads}; put the main lead first")
         self.fs, self.leads, self.model = fs, leads, as_model(model)
-        self._detector, self._reporter = LiveDetector(fs, leads), Reporter()
-        self._raw, self._cleaned = Tail(leads), Tail(leads)
-        self._times: deque[float] = deque(maxlen=HISTORY_BEATS)
-        self._waiting = 0  # the last of `_times` that have no class yet
-        self._unreadable: list[Stretch] = []
+        self._stream, self._reporter = Stream(fs, leads, self.model.features), Reporter()
+        self._waiting = 0  # the last of the stream's beats, which have no class yet
         self._finished = False
 
     def push(self, samples: ArrayLike) -> list[Update]:
-        """Take (samples,) or (samples, leads) in any unit, with NaN where a sample is missing."""
+        """Take the next samples.
+
+        Parameters
+        ----------
+        samples
+            Of shape (samples,) or (samples, leads), in any unit, with NaN where one is missing.
+
+        Returns
+        -------
+        list of BeatUpdate and EventUpdate
+            What these samples have made known, which is often nothing.
+        """
         rows, updates = self._checked(samples), []
-        size = int(self.fs * STEP / FRAME_RATE) - 1  # so that the detector takes one step at most
-        for start in range(0, len(rows), size):
-            piece = rows[start : start + size]
-            if self.model.features.rate != RATE:
-                self._raw.extend(piece)
-            if len((settled := self._detector.push(piece)).cleaned):
-                updates += self._step(settled, WAIT)
+        while len(rows):
+            size = self._stream.detector.lacking
+            if settled := self._stream.push(rows[:size]):
+                updates += self._step(settled)
+            rows = rows[size:]
         return updates
 
     def finish(self) -> list[Update]:
@@ -60,7 +84,7 @@ class Monitor:
         if self._finished:
             return []
         self._finished = True
-        return self._step(self._detector.finish(), 0) + self._reporter.finish()
+        return self._step(self._stream.finish()) + self._reporter.finish()
 
     def follow(self, chunks: Iterable[ArrayLike]) -> Iterator[Update]:
         """Push each chunk as it comes, and finish after the last."""
@@ -79,51 +103,28 @@ class Monitor:
             raise FedEcgError(f"the chunk's shape is {rows.shape}; pass (samples, {self.leads})")
         return np.where(np.abs(rows) < 1e30, rows, np.nan).reshape(-1, self.leads)
 
-    def _step(self, settled: Settled, wait: float) -> list[Update]:
-        """Take what the detector has settled, and classify the beats that can wait no longer."""
-        now = self._detector.settled_seconds
-        self._cleaned.extend(settled.cleaned)
-        self._times.extend(settled.times.tolist())
-        self._waiting += len(settled.times)
-        self._unreadable = joined([*self._unreadable, *settled.unreadable])
+    def _step(self, settled: Settled) -> list[Update]:
+        """Report the beats that have a next one or can wait no longer, and plan the next step.
+
+        Each step costs much the same, so it is put off until a beat's report is due.
+        """
+        detector, times = self._stream.detector, self._stream.times
         updates = self._reporter.found(settled.times, settled.unreadable)
-        if self._waiting and self._times[-self._waiting] <= now - wait:
-            updates += self._classify(now - wait)
-        self._forget(now)
-        return updates + self._reporter.lasting(now)
+        self._waiting += len(settled.times)
+        left = int(times[-1] * FRAME_RATE) + WAIT - detector.settled if self._waiting else 0
+        still_waiting = int(left > 0 and not self._finished)
+        if self._waiting > still_waiting:
+            updates += self._classify(range(len(times) - self._waiting, len(times) - still_waiting))
+        self._waiting, detector.step = still_waiting, left if still_waiting else WAIT
+        return updates + self._reporter.lasting(detector.settled_seconds)
 
-    def _classify(self, due: float) -> list[Update]:
-        """Report the beats up to `due` seconds."""
-        origin = self._cleaned.start / RATE
-        times = np.array(self._times)
-        unreadable = [Stretch(a - origin, b - origin, why) for a, b, why in self._unreadable]
-        first = len(times) - self._waiting
-        stop = int(times.searchsorted(due, "right"))
-        self._waiting = len(times) - stop
-
-        probabilities = beat_probabilities(self.model, self._signal(), times - origin, unreadable)
+    def _classify(self, beats: range) -> list[Update]:
+        recent, updates = self._stream.recent(), []
+        probabilities = beat_probabilities(self.model, recent)
         classes = probabilities.argmax(axis=1)
-        if (classes[first:stop] != N).any():  # only these may turn out to be Q
-            classes = beat_classes(self._cleaned.rows, times - origin, probabilities, unreadable)
-        return [
-            update
-            for i in range(first, stop)
-            for update in self._reporter.beat(
-                float(times[i]), int(classes[i]), float(probabilities[i, classes[i]])
-            )
-        ]
-
-    def _signal(self) -> Floats:
-        """Return the history, cleaned at the model's rate."""
-        if self.model.features.rate == RATE:
-            return self._cleaned.rows
-        length = int(self._detector.settled_seconds * self.fs) - self._raw.start
-        return clean(self._raw.rows[:length], self.fs, self.model.features.rate)
-
-    def _forget(self, now: float) -> None:
-        while self._times and self._times[0] < now - HISTORY_SECONDS:
-            self._times.popleft()
-        second = int((self._times[0] if self._times else now) - MARGIN)
-        self._cleaned.forget(second * RATE)
-        self._raw.forget(min(round(second * self.fs), self._raw.stop))
-        self._unreadable = [stretch for stretch in self._unreadable if stretch.stop > second]
+        if (classes[beats.start : beats.stop] != N).any():  # only these may turn out to be Q
+            classes = beat_classes(recent, recent.times, probabilities)
+        for index in beats:
+            time, kind = float(self._stream.times[index]), int(classes[index])
+            updates += self._reporter.beat(time, kind, float(probabilities[index, kind]))
+        return updates

@@ -16,7 +16,6 @@ DRIFT = 0.009  # of the period, between runs
 FEWEST_RUNS = 18
 ECTOPIC_SHARE = 0.15  # of the steady beats; below it they are the patient's own
 ALIKE = 0.8  # correlation with a paced beat
-BLOCK = 2000  # beats judged together, so that the pacemaker's rate may change over the day
 SHAPE = np.arange(-20, 56)  # samples of the QRS complex and the start of the T wave
 QRS = slice(0, 50)  # within SHAPE
 
@@ -27,31 +26,27 @@ def paced(cleaned: Floats, beats: Beats) -> NDArray[np.bool]:
     Half a minute at a fixed rate is evidence enough. A beat called N keeps its class, because
     bundle branch block can be as wide and as steady.
     """
-    blocks = np.array_split(np.arange(len(beats)), len(beats) // BLOCK + 1)
-    return np.concatenate([_paced(cleaned, beats.times[b], beats.classes[b] != N) for b in blocks])
-
-
-def _paced(cleaned: Floats, times: Floats, ectopic: NDArray[np.bool]) -> NDArray[np.bool]:
+    times, ectopic = beats.times, beats.classes != N
     nothing = np.zeros(len(times), bool)
     if len(times) < RUN + FEWEST_RUNS:
         return nothing
-    first = max(0, int((times[0] - 1) * RATE))
-    lead = np.ascontiguousarray(cleaned[first : int((times[-1] + 1) * RATE), :1])
-    shapes = cut(lead, qrs_centres(lead, np.rint(times * RATE).astype(int) - first), SHAPE)[:, 0]
-    widths = shapes[:, QRS].std(axis=1) / (np.diff(shapes[:, QRS]).std(axis=1) * RATE + 1e-30)
-
     periods, jitter = _fit_grids(times)
-    wide = np.median(sliding_window_view(widths, RUN), axis=1) > WIDE
-    runs = np.flatnonzero(
-        wide & (jitter < JITTER) & (periods > PERIODS[0]) & (periods < PERIODS[1])
-    )
+    regular = (jitter < JITTER) & (periods > PERIODS[0]) & (periods < PERIODS[1])
+    ectopic_share = np.convolve(ectopic, np.full(RUN, 1 / RUN), "valid")
+    if not (regular & (ectopic_share >= ECTOPIC_SHARE)).any():  # as in most patients
+        return nothing
+
+    lead = cleaned[:, :1]
+    shapes = cut(lead, qrs_centres(lead, np.rint(times * RATE).astype(int)), SHAPE)[:, 0]
+    widths = shapes[:, QRS].std(axis=1) / (np.diff(shapes[:, QRS]).std(axis=1) * RATE + 1e-30)
+    runs = np.flatnonzero(regular & (np.median(sliding_window_view(widths, RUN), axis=1) > WIDE))
     if len(runs) < FEWEST_RUNS:
         return nothing
     period = np.median(periods[runs])
     steady = runs[np.abs(periods[runs] / period - 1) < DRIFT]
     if len(steady) < max(FEWEST_RUNS, len(runs) / 2):
         return nothing
-    if sliding_window_view(ectopic, RUN)[steady].mean() < ECTOPIC_SHARE:
+    if ectopic_share[steady].mean() < ECTOPIC_SHARE:
         return nothing
 
     shapes -= shapes.mean(axis=1, keepdims=True)

@@ -1,7 +1,8 @@
-"""From a recording to all that a model is given. Training, analysis and review all start here."""
+"""From a signal to all that a model is given: for training, analysis, review and monitoring."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from fed_ecg.beats.cleaning import RATE, clean_recording
 from fed_ecg.beats.detection.finder import find_beats
@@ -9,10 +10,12 @@ from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.beats.features.sets import FeatureSet
 from fed_ecg.recordings.recording import Floats, Recording
 
+Result = TypeVar("Result")
+
 
 @dataclass(frozen=True)
 class Prepared:
-    """A recording's cleaned signal, its beats, and the stretches where none could be read."""
+    """A cleaned signal, its beats, and the stretches where none could be read."""
 
     signal: Floats  # (samples, leads) at RATE, in an arbitrary unit
     times: Floats  # of the detected beats, in seconds
@@ -25,8 +28,9 @@ class Prepared:
         times = self.times if times is None else times
         return self.feature_set.extract(self.feature_signal, times, self.unreadable)
 
-    def feature_blocks(self, times: Floats) -> Iterator[Floats]:
-        return self.feature_set.blocks(self.feature_signal, times, self.unreadable)
+    def map_features(self, function: Callable[[Floats], Result], times: Floats) -> Iterator[Result]:
+        """Yield a function of the features of each block of beats. A day's fill hundreds of MB."""
+        return self.feature_set.map_blocks(function, self.feature_signal, times, self.unreadable)
 
 
 def prepare(recording: Recording, feature_set: FeatureSet) -> Prepared:

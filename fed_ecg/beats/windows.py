@@ -2,33 +2,42 @@
 
 import numpy as np
 
+from fed_ecg.beats.series import median
 from fed_ecg.recordings.recording import Floats, Integers
 
 SEARCH = np.arange(-24, 25)  # samples at 180 Hz in which a QRS complex's centre is sought
+SEARCH_WIDTH = 9  # samples, of the Gaussian that weighs them
+LEAD_WEIGHTS = np.array([1, 0.3], np.float32)
 
 
 def cut(signal: Floats, positions: Floats | Integers, offsets: Integers) -> Floats:
     """Return (beats, leads, offsets) samples. Past the signal's ends its edge value repeats."""
     whole = np.floor(positions).astype(int)
     index = whole[:, None] + offsets
-    windows = signal.take(index, axis=0, mode="clip")
-    if np.issubdtype(positions.dtype, np.floating):
+    windows = _rows(signal, index)
+    if positions.dtype.kind == "f":
         fraction = (positions - whole).astype(np.float32)[:, None, None]
-        windows += fraction * (signal.take(index + 1, axis=0, mode="clip") - windows)
-    return np.ascontiguousarray(windows.transpose(0, 2, 1))
+        windows += fraction * (_rows(signal, index + 1) - windows)
+    return windows
+
+
+def _rows(signal: Floats, index: Integers) -> Floats:
+    if signal.flags.c_contiguous:  # `take` would first copy all of any other array
+        return np.ascontiguousarray(signal.take(index, axis=0, mode="clip").swapaxes(1, 2))
+    return np.ascontiguousarray(signal[index.clip(0, len(signal) - 1)].swapaxes(1, 2))
 
 
 def qrs_centres(signal: Floats, positions: Integers) -> Floats:
     """Move each position to the centre of its slope energy, wherever an annotator or detector put it."""
     around = cut(signal, positions, np.arange(SEARCH[0] - 1, SEARCH[-1] + 2))
     energy = (around[..., 2:] - around[..., :-2]) ** 2
-    energy /= np.median(energy.sum(axis=2), axis=0)[:, None] + 1e-20
-    energy = energy[:, 0] + 0.3 * energy[:, 1:].sum(axis=1)
+    weights = LEAD_WEIGHTS[: signal.shape[1]] / (median(np.einsum("blt->bl", energy)) + 1e-20)
+    energy = np.einsum("blt,l->bt", energy, weights)
     offsets = SEARCH.astype(np.float32)
     centres = np.zeros(len(positions), np.float32)
     for _ in range(3):  # mean shift
-        near = energy * np.exp(-0.5 * ((offsets - centres[:, None]) / 9) ** 2)
-        centres = near @ offsets / (near.sum(axis=1) + 1e-12)
+        near = energy * np.exp(np.square(offsets - centres[:, None]) * (-0.5 / SEARCH_WIDTH**2))
+        centres = near @ offsets / (np.einsum("bt->b", near) + 1e-12)
     return positions + centres
 
 

@@ -40,6 +40,11 @@ class Model:
     def features(self) -> FeatureSet:
         return FEATURE_SETS[self.architecture.features]
 
+    @property
+    def is_corrected(self) -> bool:
+        """Whether a review has added a linear correction to the network."""
+        return "correction.weight" in self.weights
+
     def part(self, prefix: str) -> Weights:
         return {name: array for name, array in self.weights.items() if name.startswith(prefix)}
 

@@ -1,27 +1,100 @@
 """What a model makes of beats."""
 
-import torch
+import numpy as np
 
-from fed_ecg.model.consensus import with_like_beats
+from fed_ecg.config import Architecture
+from fed_ecg.graphs import packaged_graph
 from fed_ecg.model.model import Model
-from fed_ecg.recordings.recording import Floats
-from fed_ecg.training.loop import _network, _one_thread
+from fed_ecg.parallel import in_threads, one_blas_thread
+from fed_ecg.recordings.recording import CLASSES, Floats, Integers
+
+RUN_BEATS = 256  # that pass through the network, or seek their likes, at once
+VOTING_BEATS = 2500  # among which like beats are sought
+OWN_VOTES = 6  # against at most one of each like beat
+ENOUGH_BEATS = (
+    300  # among fewer, an ectopic beat often has no like, so the others' votes count less
+)
+LIKENESS_REACH = 12  # times the usual squared distance of the furthest like beat
 
 
 def predict(model: Model, features: Floats) -> Floats:
     """Return the probability of each class for consecutive beats of one recording."""
-    probabilities = torch.from_numpy(embed(model, features)[1]).softmax(dim=1)
-    if model.architecture.like_beats and "correction.weight" not in model.weights:
-        points = torch.from_numpy(model.features.likeness(features))
-        with _one_thread():
-            probabilities = with_like_beats(probabilities, points, model.architecture.like_beats)
-    return (probabilities.log() / model.architecture.temperature).softmax(dim=1).numpy()
+    probabilities, architecture = softmax(_run(model, features)[0]), model.architecture
+    if architecture.like_beats and not model.is_corrected:
+        points = model.features.likeness(features)
+        probabilities = with_like_beats(probabilities, points, architecture.like_beats)
+    return _normalised(probabilities ** (1 / architecture.temperature))
 
 
 def embed(model: Model, features: Floats) -> tuple[Floats, Floats]:
     """Return each beat's features with its embedding after them, and its logits."""
-    network, inputs = _network(model), torch.from_numpy(features)
-    with _one_thread(), torch.inference_mode():
-        embedding = torch.cat([network.base(block) for block in inputs.split(1024)])
-        logits = network.logits(inputs, embedding).mean(dim=1)
-        return torch.cat([inputs, embedding.flatten(1)], dim=1).numpy(), logits.numpy()
+    logits, embedding = _run(model, features)
+    return np.hstack([features, embedding]), logits
+
+
+def softmax(logits: Floats) -> Floats:
+    return _normalised(np.exp(logits - logits.max(axis=-1, keepdims=True)))
+
+
+def graph_name(architecture: Architecture) -> str:
+    return f"{architecture.features}-{architecture.network}"
+
+
+def graph_weights(model: Model) -> dict[str, Floats]:
+    """Return the weights that a model's graph takes. A correction that it lacks is all 0."""
+    shapes = packaged_graph(graph_name(model.architecture)).shapes
+    names = ("correction.weight", "correction.bias")
+    return {name: np.zeros(shapes[name], np.float32) for name in names} | model.weights
+
+
+def _run(model: Model, features: Floats) -> list[Floats]:
+    graph, weights = packaged_graph(graph_name(model.architecture)), graph_weights(model)
+    starts = range(0, max(1, len(features)), RUN_BEATS)
+    parts = in_threads(
+        lambda i: graph({"features": features[i : i + RUN_BEATS], **weights}), starts
+    )
+    return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
+
+
+def with_like_beats(probabilities: Floats, points: Floats, count: int) -> Floats:
+    """Average each beat's probabilities with those of the `count` beats nearest to it in `points`.
+
+    Beats of one recording that look alike and are timed alike should share a class. Distant ones
+    hardly vote, so a beat that is the only one of its kind keeps its class.
+    """
+    if len(points) < 2:
+        return probabilities
+    voted = np.empty((len(points), len(CLASSES)), np.float32)
+    for rows in np.array_split(np.arange(len(points)), len(points) // VOTING_BEATS + 1):
+        voted[rows] = _vote(probabilities[rows], points[rows], min(count, len(rows) - 1))
+    return _normalised(voted)
+
+
+@one_blas_thread()
+def _vote(probabilities: Floats, points: Floats, count: int) -> Floats:
+    lengths = np.vecdot(points, points)
+
+    def search(start: int) -> tuple[Floats, Integers, Integers, Floats]:
+        """Return the squared distance of some beats' furthest like, and all their pairs with likes."""
+        rows = slice(start, start + RUN_BEATS)
+        partial = -2 * points[rows] @ points.T  # a squared distance, but for the row's own length
+        partial += lengths
+        np.fill_diagonal(partial[:, rows], np.inf)
+        furthest = np.partition(partial, count - 1)[:, count - 1]  # far faster than `argpartition`
+        pairs = np.flatnonzero(partial <= furthest[:, None])
+        beats, likes = np.divmod(start * len(points) + pairs, len(points))
+        return furthest + lengths[rows], beats, likes, partial.ravel()[pairs] + lengths[beats]
+
+    parts = in_threads(search, range(0, len(points), RUN_BEATS))
+    furthest, beats, likes, squared = map(np.concatenate, zip(*parts, strict=True))
+    reach = LIKENESS_REACH * max(1e-6, np.sort(furthest)[(len(points) - 1) // 2])
+    votes = np.exp(-np.maximum(squared, 1e-6) / reach) * min(1, len(points) / ENOUGH_BEATS)
+    votes *= (count / np.bincount(beats))[beats]  # beats that tie share their votes
+    firsts = beats.searchsorted(np.arange(len(points)))
+    return OWN_VOTES * probabilities + np.add.reduceat(
+        votes[:, None] * probabilities[likes], firsts
+    )
+
+
+def _normalised(weights: Floats) -> Floats:
+    return weights / weights.sum(axis=-1, keepdims=True)

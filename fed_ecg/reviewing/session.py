@@ -1,16 +1,15 @@
 """The state of a review: the labels so far, and what the model makes of every beat in their light."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import softmax
 
-from fed_ecg.analysis.analyze import model_signal
+from fed_ecg.analysis.analyze import origin_of
 from fed_ecg.analysis.classify import beat_classes
 from fed_ecg.analysis.result import Analysis
-from fed_ecg.beats.cleaning import clean_recording
-from fed_ecg.beats.detection.finder import find_beats
+from fed_ecg.beats.prepare import prepare
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.model import Model
 from fed_ecg.model.prediction import embed
@@ -38,16 +37,14 @@ class Session:
     ) -> None:
         self.recording, self.start, self._save = recording, model, save
         self.saved = saved or SavedLabels(signals=signal_digests(recording))
-        self.cleaned = clean_recording(recording)
-        self.found = find_beats(recording, self.cleaned)
-        if len(self.found.times) < 2:
+        self.prepared = prepare(recording, model.features)
+        if len(self.prepared.times) < 2:
             raise FedEcgError(
                 f"no heartbeats were found in {recording.name}, so there is nothing to review;"
                 " check the electrodes, --lead and the sampling rate"
             )
-        self._signal = model_signal(model, recording, self.cleaned)
-        self._beats = Descriptions.of(self.found.times, self._describe)
-        self.times = self.found.times
+        self._beats = Descriptions.of(self.prepared.times, self._describe)
+        self.times = self.prepared.times
         self._ruled_q = self._q_by_rule(self._beats.logits)
         self._learn(self.saved, exact=True)
 
@@ -68,7 +65,7 @@ class Session:
         skipped = [time for step in self.saved.steps if step.label == "skip" for time in step.times]
         unasked = (self.given == UNLABELLED) & ~is_near(self.times, np.sort(skipped))
         futile = np.flatnonzero(
-            is_near(self.found.times, np.union1d(skipped, self.labels.not_beats))
+            is_near(self.prepared.times, np.union1d(skipped, self.labels.not_beats))
         )
         futile_inputs = self._beats.detected[futile[:: len(futile) // 200 + 1]]
         index = best_question(self._correction, self._beats, self.logits, unasked, futile_inputs)
@@ -92,13 +89,13 @@ class Session:
             name=self.recording.name,
             fs=self.recording.fs,
             leads=self.recording.leads,
-            signal=self.cleaned,
+            signal=self.prepared.signal,
             beats=Beats(self.times, self._classes(self._q_by_rule(self.logits))),
             probabilities=probabilities,
-            unreadable=self.found.unreadable,
+            unreadable=self.prepared.unreadable,
             model_name=model_name,
             reviewed=self.given != UNLABELLED,
-            origin=signal_digests(self.recording),
+            origin=origin_of(self.recording),
         )
         count = int((self.given != UNLABELLED).sum())
         return analysis, self._correction.added_to(self.start, count) if count else self.start
@@ -120,7 +117,7 @@ class Session:
 
     def _learn(self, saved: SavedLabels, exact: bool = False) -> None:
         self.labels = saved.beats()
-        beats = with_review(self.found.times, self.labels)
+        beats = with_review(self.prepared.times, self.labels)
         if len(beats) < 2:
             raise FedEcgError("that would leave no rhythm to judge; keep at least two beats")
         self.times, self.given = beats.times, beats.classes
@@ -141,10 +138,10 @@ class Session:
 
     def _q_by_rule(self, logits: Floats) -> Floats:
         """Return the times of paced and of cut beats. This is too slow to follow each label."""
-        classes = beat_classes(self.cleaned, self.times, logits, self.found.unreadable)
+        classes = beat_classes(self.prepared, self.times, logits)
         return self.times[classes == Q]
 
     def _describe(self, times: Floats) -> tuple[Floats, Floats]:
-        blocks = self.start.features.blocks(self._signal, times, self.found.unreadable)
-        inputs, logits = zip(*(embed(self.start, block) for block in blocks), strict=True)
+        blocks = self.prepared.map_features(partial(embed, self.start), times)
+        inputs, logits = zip(*blocks, strict=True)
         return np.concatenate(inputs), np.concatenate(logits)

@@ -28,8 +28,8 @@ class Views:
     """Heights are whole numbers, with the ordinary QRS complex of the larger lead about 100."""
 
     def __init__(self, session: Session) -> None:
-        self.session, signal = session, session.cleaned
-        self._shapes = find_shapes(signal, session.found.times)
+        self.session, signal = session, session.prepared.signal
+        self._shapes = find_shapes(signal, session.prepared.times)
         waves = cut(signal, _spread(self._shapes.centres, 500), BEAT)
         heights = np.median(np.ptp(waves, axis=2), axis=0)
         self._gain = 100 / (np.maximum(heights, heights.max() / 2) + 1e-30)
@@ -61,7 +61,7 @@ class Views:
 
     def window(self, start: float, stop: float) -> Json:
         """Return the signal, by its extremes if there is too much of it, and the beats on it."""
-        session, signal = self.session, self.session.cleaned
+        session, signal = self.session, self.session.prepared.signal
         first = int(np.clip(start * RATE, 0, len(signal) - 1))
         last = int(np.clip(stop * RATE + 2, first + 1, len(signal)))
         size = -(-(last - first) // COLUMNS)
@@ -85,7 +85,7 @@ class Views:
             "labelled": (session.given[shown] != UNLABELLED).tolist(),
             "notBeats": _spread(not_beats[(not_beats > start) & (not_beats < stop)], 500).tolist(),
             "unreadable": [
-                s for s in session.found.unreadable if s.stop > start and s.start < stop
+                s for s in session.prepared.unreadable if s.stop > start and s.start < stop
             ][:200],
         }
 
@@ -158,7 +158,7 @@ class Views:
     def _overview(self) -> Json:
         """Return the heart rate, and where the beats that aren't N lie."""
         session, seconds = self.session, self.session.recording.seconds
-        between = readable_intervals(session.times, session.found.unreadable)
+        between = readable_intervals(session.times, session.prepared.unreadable)
         known = np.isfinite(between)
         width = max(5, seconds / OVERVIEW_COLUMNS)
         column = (session.times[known] // width).astype(int)
@@ -173,7 +173,7 @@ class Views:
         }
 
     def _waves(self, times: Floats) -> Integers:
-        waves = cut(self.session.cleaned, self._shapes.centred(times), BEAT)
+        waves = cut(self.session.prepared.signal, self._shapes.centred(times), BEAT)
         waves -= np.median(waves, axis=2, keepdims=True)
         return self._heights(waves.swapaxes(1, 2)).swapaxes(1, 2)
 

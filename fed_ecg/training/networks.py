@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from fed_ecg.beats.features.rhythm import COLUMNS as RHYTHM_COLUMNS
 from fed_ecg.beats.features.shape import LEAD_SIZE
 from fed_ecg.recordings.recording import CLASSES
 
@@ -18,17 +20,17 @@ class Network(nn.Module):
         self.base, self.head = base, head
         self.correction: nn.Linear | None = None  # what a review taught; see correction.py
 
-    def forward(self, features: Tensor) -> Tensor:
-        return self.logits(features, self.base(features))
+    def forward(self, features: Tensor, with_embedding: bool = False) -> Any:
+        embedding = self.base(features)
+        logits = self.head(embedding).reshape(features.shape[0], -1, len(CLASSES))
+        if self.correction is not None:
+            logits = (
+                logits + self.correction(torch.cat([features, embedding.flatten(1)], 1))[:, None]
+            )
+        return (logits, embedding) if with_embedding else logits
 
-    def logits(self, features: Tensor, embedding: Tensor) -> Tensor:
-        logits = self.head(embedding).reshape(len(features), -1, len(CLASSES))
-        if self.correction is None:
-            return logits
-        return logits + self.correction(torch.cat([features, embedding.flatten(1)], dim=1))[:, None]
 
-
-class Members(nn.Module):
+class EnsembleLayer(nn.Module):
     """A dense layer for each member of an ensemble, from and to (beats, members, width)."""
 
     def __init__(self, members: int, inputs: int, outputs: int) -> None:
@@ -52,15 +54,19 @@ class LeadwiseBase(nn.Module):
         self.joint = _layers(3 * width // 2, width, members=members)
 
     def forward(self, features: Tensor) -> Tensor:
-        main, second, rhythm = features[:, None].tensor_split([LEAD_SIZE, 2 * LEAD_SIZE], dim=2)
+        main, second, rhythm = features[:, None].split(
+            [LEAD_SIZE, LEAD_SIZE, len(RHYTHM_COLUMNS)], 2
+        )
         second = torch.where(second[..., -1:] > 0, second, main)  # a lone lead stands for both
-        main, second = self.lead(torch.cat([main, second])).chunk(2)
+        main, second = self.lead(torch.cat([main, second])).unflatten(0, (2, -1))
         return self.joint(torch.cat([main + second, (main - second).abs(), self.rhythm(rhythm)], 2))
 
 
 def _layers(*widths: int, members: int | None = None) -> nn.Sequential:
     """Return dense layers, each with its activation."""
-    layers = (Members(members, *pair) if members else nn.Linear(*pair) for pair in pairwise(widths))
+    layers = (
+        EnsembleLayer(members, *pair) if members else nn.Linear(*pair) for pair in pairwise(widths)
+    )
     return nn.Sequential(*(part for layer in layers for part in (layer, nn.ReLU())))
 
 

@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 
 from fed_ecg.beats.cleaning import RATE, clean
-from fed_ecg.beats.detection.network import local_level
+from fed_ecg.beats.detection.evidence import local_level
 from fed_ecg.beats.detection.quality import FRAME
 from fed_ecg.recordings.recording import Floats, Integers
 

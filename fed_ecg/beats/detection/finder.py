@@ -5,19 +5,10 @@ from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter1d
-from scipy.signal import find_peaks
 
+from fed_ecg.beats.cleaning import even_spans
+from fed_ecg.beats.detection.evidence import AHEAD, Evidence, gather, starts
 from fed_ecg.beats.detection.heart import WAVE, Heart, Sightings
-from fed_ecg.beats.detection.network import (
-    CONTEXT,
-    MEMORY,
-    Detector,
-    load_detector,
-    local_level,
-    usual_level,
-    views,
-)
 from fed_ecg.beats.detection.quality import (
     FLAT,
     FRAME,
@@ -27,23 +18,32 @@ from fed_ecg.beats.detection.quality import (
     SECOND,
     Stretch,
     first_sample,
+    held_span,
     joined,
-    lead_states,
     mains_hum,
     stretches_of,
     without_lulls,
 )
+from fed_ecg.beats.series import running_mean
+from fed_ecg.beats.storage import unload
 from fed_ecg.beats.windows import cut
+from fed_ecg.graphs import Graph
+from fed_ecg.parallel import one_blas_thread, streamed
+from fed_ecg.recordings.gaps import is_blank
 from fed_ecg.recordings.recording import Floats, Integers, Recording
 
 BLOCK = 5400  # frames (4 minutes) judged at once
 REFRACTORY = 0.18  # seconds; no two beats lie closer
+POSSIBLE, LIKELY = 0.1, 0.5  # probabilities: of a beat's peak frame, and of it with its neighbours
+# Mean probabilities of noise: below which there is none, at which it lasts, and of a burst.
+CLEAR, LASTING, BURST = 0.1, 0.5, 0.7
 QUIET = 0.35  # of a lead's level with beats; below it, no beats mean a pause and not noise
 LOUD = 1.5  # of the same; a lead above it holds noise, however quiet the other is
-SILENCE = 1.6  # seconds without a beat after which hum can mean that a lead is off
+SILENCE = 1.6  # seconds without a beat after which hum or a held value can mean that a lead is off
+STILL = 1 / 70  # of the beats' height; with coarser counts, a pause stays within one too
+AFTER_QRS = 7  # frames from a beat to where its hum is measured
 HUM_ALONE = 0.6  # hum's share of the signal's power
 HUM_RISE = 3  # times the hum that came with the beats; hum that was there before hides no pause
-LIKELY = 0.5  # the probability from which a beat is reported
 
 
 @dataclass(frozen=True)
@@ -54,19 +54,25 @@ class Found:
     unreadable: list[Stretch]
 
 
-def find_beats(recording: Recording, cleaned: Floats, detector: Detector | None = None) -> Found:
+def find_beats(recording: Recording, cleaned: Floats, detector: Graph | None = None) -> Found:
     """Find the beats in `cleaned`, which is `clean_recording(recording)`, a block at a time."""
-    finder = Finder(recording.fs, cleaned.shape[1], detector)
-    total = ceil(len(cleaned) / FRAME)
-    parts = [Found(np.empty(0), [])]
-    while finder.settled < total:
-        stop = min(finder.settled + BLOCK + CONTEXT, total)
-        raw = recording.read(
-            int(first_sample(finder.raw_from, recording.fs)),
-            min(int(first_sample(stop, recording.fs)) + 1, recording.length),
-        )
-        signal = cleaned[finder.cleaned_from * FRAME : stop * FRAME]
-        parts.append(finder.settle(raw, signal, min(finder.settled + BLOCK, total)))
+    fs, total, seconds = recording.fs, ceil(len(cleaned) / FRAME), len(cleaned) / FRAME / FRAME_RATE
+
+    def look(span: range) -> tuple[range, Evidence | None]:
+        (first, history), last = starts(span.start), min(span.stop + AHEAD, total)
+        start, stop = first_sample(np.array([first, last]), fs).tolist()
+        if is_blank(recording, start, stop + 1):
+            return span, None
+        raw = recording.read(start, min(stop + 1, recording.length))
+        evidence = gather(span.start, raw, fs, cleaned[history * FRAME : last * FRAME], detector)
+        unload(cleaned)
+        return span, evidence
+
+    finder, parts = Finder(fs, cleaned.shape[1]), [Found(np.empty(0), [])]
+    with one_blas_thread():
+        for span, evidence in streamed(look, even_spans(total, BLOCK), ahead=2):
+            gap = Stretch(span.start / FRAME_RATE, min(span.stop / FRAME_RATE, seconds), "missing")
+            parts.append(finder.settle(evidence, span) if evidence else Found(np.empty(0), [gap]))
     times = np.concatenate([part.times for part in parts])
     unreadable = without_lulls(joined(stretch for part in parts for stretch in part.unreadable))
     edges = np.array([stretch[:2] for stretch in unreadable]).ravel()
@@ -74,91 +80,78 @@ def find_beats(recording: Recording, cleaned: Floats, detector: Detector | None 
 
 
 class Finder:
-    """Works through a signal from its start, in long blocks offline and in short steps live."""
+    """Judges a signal from its start, in long blocks offline and in short steps live."""
 
-    def __init__(self, fs: float, leads: int, detector: Detector | None = None) -> None:
+    def __init__(self, fs: float, leads: int) -> None:
         self.fs = fs
-        self.detector = detector or load_detector()
-        self.settled = 0  # frames
         self._last_beat = -np.inf
         self._in_noise = False
         self._heart = Heart(leads)
 
-    @property
-    def raw_from(self) -> int:
-        """The frame with which the next raw samples must begin."""
-        return max(0, self.settled - CONTEXT)
+    def settle(self, evidence: Evidence, span: range) -> Found:
+        """Judge the next frames. Within this class, frames count from the evidence's first."""
+        first, noise, each_lead = evidence.first, evidence.noise, evidence.states
+        new = slice(span.start - first, span.stop - first)
+        recent_noise = running_mean(noise, 2 * SECOND - 1, 0)
+        peaks = self._beats(evidence, new, recent_noise)
+        each_lead = self._with_leads_off(evidence, peaks, new)
+        is_clear = noise.max() < CLEAR
+        if not is_clear:
+            beating = np.maximum(evidence.usual, self._heart.recall(first, len(noise))[0])
+            quiet = _is_quiet(evidence.local, beating, each_lead == READABLE)
+            peaks = peaks[~(quiet & (recent_noise > LASTING))[peaks.astype(int)]]
+            noise = np.where(quiet, 0, noise)
 
-    @property
-    def cleaned_from(self) -> int:
-        """The frame with which the next cleaned samples must begin."""
-        return max(0, self.raw_from - MEMORY)
-
-    def settle(self, raw: Floats, cleaned: Floats, until: int) -> Found:
-        """Judge the frames up to `until`, from samples that reach as far past it as is known."""
-        first, start = self.raw_from, self.settled
-        seconds = (self.cleaned_from + len(cleaned) / FRAME) / FRAME_RATE
-        frames = range(first, self.cleaned_from + ceil(len(cleaned) / FRAME))
-        each_lead = lead_states(raw, self.fs, frames)
-        leads, local, usual = _levelled(cleaned, each_lead)
-        beat, noise = self.detector(views(leads, local, usual)[None])[0].sigmoid().numpy()
-
-        # From here on, frames count from `first`.
-        new = slice(start - first, until - first)
-        # A beat on the border may have fallen just after it last time and just before it now.
-        peaks = _peaks(beat)
-        peaks = peaks[(peaks >= new.start - 1) & (peaks < new.stop)].clip(new.start + 0.01)
-        peaks = peaks[(first + peaks) / FRAME_RATE >= self._last_beat + REFRACTORY]
-        peaks = peaks[each_lead.min(axis=0)[peaks.astype(int)] == READABLE]
-        at, recent_noise = peaks.astype(int), _mean_so_far(noise, 2 * SECOND)
-        seen = Sightings(
-            frames=first + peaks,
-            waves=cut(
-                leads.T[: len(cleaned) - (first - self.cleaned_from) * FRAME], peaks * FRAME, WAVE
-            ),
-            levels=local[:, at].T,
-            hums=mains_hum(raw, self.fs, at)[0],
-            clear=recent_noise[at] < 0.1,
-        )
-        peaks = peaks[self._heart.admit(seen)]
-
-        level, hum = self._heart.recall(np.array(frames))
-        beats = np.r_[max(self._last_beat, 0) * FRAME_RATE - first, peaks]
-        silent = np.flatnonzero(_frames_since(beats, len(frames)) > SILENCE * FRAME_RATE)
-        amount, share = (each.T for each in mains_hum(raw, self.fs, silent))
-        is_off = (share > HUM_ALONE) & (amount > HUM_RISE * hum[:, silent])
-        each_lead[:, silent] = np.where(is_off, FLAT, each_lead[:, silent])
-        quiet = _is_quiet(local, np.maximum(usual, level), each_lead == READABLE)
-        peaks = peaks[~(quiet & (recent_noise > 0.5))[peaks.astype(int)]]
-        noise[quiet] = 0
-
-        states = each_lead.min(axis=0)[new]
-        states[self._noisy(noise, new) & (states == READABLE)] = NOISY
+        states = each_lead[:, new].min(axis=0)
+        if self._in_noise or not is_clear:
+            states[self._noisy(noise, new) & (states == READABLE)] = NOISY
+        seconds = (first + len(evidence.cleaned) / FRAME) / FRAME_RATE
         times = (first + peaks[states[peaks.astype(int) - new.start] == READABLE]) / FRAME_RATE
         times = times[times < seconds]
-        self.settled, self._last_beat = until, times.max(initial=self._last_beat)
-        return Found(times, stretches_of(states, start, seconds))
+        self._last_beat = times.max(initial=self._last_beat)
+        return Found(times, stretches_of(states, span.start, seconds))
+
+    def _beats(self, evidence: Evidence, new: slice, recent_noise: Floats) -> Floats:
+        """Return the new peaks that the latest beats don't show to be something else."""
+        # A beat on the border may have fallen just after it last time and just before it now.
+        peaks = _peaks(evidence.beat)
+        peaks = np.maximum(peaks[(peaks >= new.start - 1) & (peaks < new.stop)], new.start + 0.01)
+        peaks = peaks[(evidence.first + peaks) / FRAME_RATE >= self._last_beat + REFRACTORY]
+        peaks = peaks[evidence.states[:, peaks.astype(int)].min(axis=0) == READABLE]
+        at = peaks.astype(int)
+        waves = cut(evidence.cleaned, np.rint(peaks * FRAME).astype(int), WAVE)
+        seen = Sightings(
+            frames=evidence.first + peaks,
+            waves=waves * (evidence.states[:, at] == READABLE).T[..., None],
+            levels=evidence.local[:, at].T,
+            hums=mains_hum(evidence.raw, self.fs, at + AFTER_QRS)[0],
+        )
+        return peaks[self._heart.admit(seen, recent_noise[at] < CLEAR)]
+
+    def _with_leads_off(self, evidence: Evidence, peaks: Floats, new: slice) -> Integers:
+        """Return the leads' states, flat where beats have given way to hum or to a held value."""
+        beats = np.append(max(self._last_beat, 0) * FRAME_RATE - evidence.first, peaks)
+        frames, states = np.arange(new.stop), evidence.states.copy()
+        since = frames - beats[np.maximum(beats.searchsorted(frames, "right") - 1, 0)]
+        working = states[:, : new.stop].min(axis=0) == READABLE
+        if len(silent := np.flatnonzero((since > SILENCE * FRAME_RATE) & working)):
+            _, hum_before, height = self._heart.recall(evidence.first, new.stop)[..., silent]
+            hum, share = (each.T for each in mains_hum(evidence.raw, self.fs, silent))
+            span = held_span(evidence.raw, self.fs, silent).T
+            is_held = np.where(height > 0, span < STILL * height.max(axis=0), np.isfinite(span))
+            is_off = is_held | ((share > HUM_ALONE) & (hum > HUM_RISE * hum_before))
+            states[:, silent] = np.where(is_off, FLAT, states[:, silent])
+        return states
 
     def _noisy(self, probability: Floats, new: slice) -> NDArray[np.bool]:
         """Mark bursts of noise, and lasting noise until it has been gone for two seconds."""
-        begins = _mean_so_far(probability, 5 * SECOND)[new] > 0.5
-        ends = _mean_so_far(probability, 2 * SECOND)[new] < 0.1
+        begins = running_mean(probability, 5 * SECOND - 1, 0)[new] > LASTING
+        ends = running_mean(probability, 2 * SECOND - 1, 0)[new] < CLEAR
         decided = np.flatnonzero(begins | ends)
         latest = decided.searchsorted(np.arange(len(ends)), "right")
-        lasting = np.r_[self._in_noise, ~ends[decided]][latest]
+        lasting = np.append(self._in_noise, ~ends[decided])[latest]
         self._in_noise = lasting[-1]
-        return lasting | (uniform_filter1d(probability, SECOND)[new] > 0.7)
-
-
-def _levelled(cleaned: Floats, states: Integers) -> tuple[Floats, Floats, Floats]:
-    """Return the last frames' leads, blank where faulty, with their local and usual levels."""
-    count = states.shape[1]
-    leads = np.zeros((cleaned.shape[1], ceil(len(cleaned) / FRAME) * FRAME))  # squares must fit
-    leads[:, : len(cleaned)] = cleaned.T
-    recent = leads[:, -count * FRAME :]
-    recent[np.repeat(states != READABLE, FRAME, axis=1)] = 0
-    local = local_level(leads)
-    return recent, local[:, -count:], usual_level(local)[:, -count:]
+        return lasting | (running_mean(probability, SECOND // 2, SECOND // 2)[new] > BURST)
 
 
 def _is_quiet(local: Floats, beating: Floats, working: NDArray[np.bool]) -> NDArray[np.bool]:
@@ -167,19 +160,21 @@ def _is_quiet(local: Floats, beating: Floats, working: NDArray[np.bool]) -> NDAr
     return (working.sum(axis=0) == 0) | (fallen.any(axis=0) & (local <= LOUD * beating).all(axis=0))
 
 
-def _frames_since(beats: Floats, count: int) -> Floats:
-    frames = np.arange(count)
-    return frames - beats[(beats.searchsorted(frames, "right") - 1).clip(0)]
-
-
-def _mean_so_far(values: Floats, frames: int) -> Floats:
-    return uniform_filter1d(values, frames, origin=(frames - 1) // 2)
-
-
 def _peaks(probability: Floats) -> Floats:
     """Return, in frames, the centroids of the peaks that hold enough probability."""
-    padded = np.pad(probability, 2)
-    peaks = find_peaks(padded, height=0.1, distance=round(REFRACTORY * FRAME_RATE) + 1)[0]
+    padded = np.concatenate([[0, 0], probability, [0, 0]])
+    middle = padded[1:-1]
+    peaks = 1 + np.flatnonzero(
+        (middle > padded[:-2]) & (middle >= padded[2:]) & (middle >= POSSIBLE)
+    )
+    apart = round(REFRACTORY * FRAME_RATE) + 1
+    if len(close := np.flatnonzero(peaks[1:] - peaks[:-1] < apart)):  # the higher of two stays
+        rivals, kept = np.union1d(close, close + 1), np.ones(len(peaks), bool)
+        for index in rivals[np.argsort(-padded[peaks[rivals]])]:
+            if kept[index]:
+                kept[np.abs(peaks - peaks[index]) < apart] = False
+                kept[index] = True
+        peaks = peaks[kept]
     around = peaks[:, None] + np.arange(-2, 3)
     mass = padded[around].sum(axis=1)
-    return ((padded[around] * (around - 1.5)).sum(axis=1) / mass)[mass > LIKELY]
+    return (np.vecdot(padded[around], around - 1.5) / mass)[mass > LIKELY]

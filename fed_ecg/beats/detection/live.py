@@ -5,16 +5,16 @@ from math import ceil
 
 import numpy as np
 
-from fed_ecg.beats.cleaning import RATE, clean
+from fed_ecg.beats.cleaning import RATE, filtered, resampled
+from fed_ecg.beats.detection.evidence import gather, starts
 from fed_ecg.beats.detection.finder import Finder
-from fed_ecg.beats.detection.network import Detector
-from fed_ecg.beats.detection.quality import FRAME, Stretch, first_sample
+from fed_ecg.beats.detection.quality import FRAME, FRAME_RATE, Stretch, first_sample
+from fed_ecg.graphs import Graph
 from fed_ecg.recordings.recording import Floats
 
-STEP = 9  # frames (0.4 s) settled at a time
+STEP = 9  # frames (0.4 s) settled at a time, unless `step` is set
 AHEAD = 18  # frames (0.8 s) that must have arrived after a frame before it is settled
-RESPONSE = 6 * RATE  # samples over which cleaning spreads an impulse, each way
-LOBES = 8  # of the resampling kernel, each way
+BEFORE, AFTER = 5, 2  # seconds that cleaning sees before the new samples, and assumes after them
 
 
 @dataclass(frozen=True)
@@ -26,118 +26,94 @@ class Settled:
     unreadable: list[Stretch]
 
 
-class LiveDetector:
-    """Takes raw samples in chunks of any size, and settles each moment 0.8 to 1.3 s later."""
+class Tail:
+    """The latest rows of an endless array, from `start` up to `stop`."""
 
-    def __init__(self, fs: float, leads: int = 1, detector: Detector | None = None) -> None:
-        self.fs = fs
-        self._finder = Finder(fs, leads, detector)
-        self._cleaner = _Cleaner(fs, leads)
-        self._raw, self._cleaned = Tail(leads), Tail(leads)
+    def __init__(self, leads: int) -> None:
+        self._parts: list[Floats] = [np.empty((0, leads), np.float32)]
+        self.start = self.stop = 0
+
+    @property
+    def rows(self) -> Floats:
+        if len(self._parts) > 1:
+            self._parts = [np.concatenate(self._parts, dtype=np.float32)]
+        return self._parts[0]
+
+    def extend(self, rows: Floats) -> None:
+        self._parts.append(rows)
+        self.stop += len(rows)
+
+    def between(self, start: int, stop: int) -> Floats:
+        return self.rows[start - self.start : stop - self.start]
+
+    def forget(self, before: int) -> None:
+        if before > self.start:
+            self._parts, self.start = [self.between(before, self.stop)], before
+
+
+class LiveDetector:
+    """Takes raw samples in chunks of any size, and settles each moment 0.8 s and a step later."""
+
+    def __init__(self, fs: float, leads: int = 1, detector: Graph | None = None) -> None:
+        self.fs, self._detector = fs, detector
+        self.settled, self.step = 0, STEP  # frames
+        self.raw, self._cleaned = Tail(leads), Tail(leads)
+        self._finder = Finder(fs, leads)
 
     @property
     def settled_seconds(self) -> float:
         """The time up to which all has been returned."""
         return self._cleaned.stop / RATE
 
+    @property
+    def lacking(self) -> int:
+        """How many more samples the next step needs."""
+        return int((self.settled + self.step + AHEAD) * self.fs / FRAME_RATE) + 1 - self.raw.stop
+
     def push(self, samples: Floats) -> Settled:
         """Take (samples, leads), in any unit, with NaN where a sample is missing."""
-        self._raw.extend(samples)
+        self.raw.extend(np.array(samples, np.float32).reshape(len(samples), -1))
         parts: list[Settled] = []
-        while True:
-            until = self._finder.settled + STEP
-            needed = int(first_sample(until + AHEAD, self.fs)) + self._cleaner.reach + 1
-            if needed > self._raw.stop:
-                return self._gather(parts)
-            parts.append(self._settle(needed, (until + AHEAD) * FRAME, until))
+        while (lacking := self.lacking) <= 0:
+            until = self.settled + self.step
+            parts.append(self._settle(self.raw.stop + lacking, (until + AHEAD) * FRAME, until))
+        return parts[0] if len(parts) == 1 else self._joined(parts)
 
     def finish(self) -> Settled:
         """Settle the rest, once the signal has ended."""
-        length = round(self._raw.stop / self.fs * RATE)
+        length = round(self.raw.stop / self.fs * RATE)
         if length <= self._cleaned.stop:
-            return self._gather([])
-        return self._gather([self._settle(self._raw.stop, length, ceil(length / FRAME))])
+            return self._joined([])
+        return self._settle(self.raw.stop, length, ceil(length / FRAME))
 
     def _settle(self, raw_stop: int, cleaned_stop: int, until: int) -> Settled:
-        finder, start = self._finder, self._cleaned.stop
-        self._raw.forget(int(first_sample(finder.raw_from, self.fs)))
-        self._cleaned.forget(finder.cleaned_from * FRAME)
-        raw = self._raw.rows[: raw_stop - self._raw.start]
-        fresh = self._cleaner.clean(raw, self._raw.start, range(start, cleaned_stop))
-        found = finder.settle(raw, np.concatenate([self._cleaned.rows, fresh]), until)
-        final = fresh[: until * FRAME - start]
+        first, history = starts(self.settled)
+        self.raw.forget(int(first_sample(first, self.fs)))
+        self._cleaned.forget(history * FRAME)
+        raw, start = self.raw.between(self.raw.start, raw_stop), self._cleaned.stop
+        fresh = self._clean(raw, range(start, cleaned_stop))
+        cleaned = np.concatenate([self._cleaned.rows, fresh])
+        evidence = gather(self.settled, raw, self.fs, cleaned, self._detector)
+        found = self._finder.settle(evidence, range(self.settled, until))
+        self.settled, final = until, fresh[: until * FRAME - start]
         self._cleaned.extend(final)
-        return Settled(final.astype(np.float32), found.times, found.unreadable)
+        return Settled(final, found.times, found.unreadable)
 
-    def _gather(self, parts: list[Settled]) -> Settled:
-        nothing = np.empty((0, self._raw.rows.shape[1]), np.float32)
+    def _clean(self, raw: Floats, wanted: range) -> Floats:
+        """The filter looks seconds ahead. What has not arrived yet is taken to stay on the baseline."""
+        first = max(0, wanted.start - BEFORE * RATE)
+        position = first * self.fs / RATE - self.raw.start
+        leads = resampled(raw, self.fs, RATE, position, wanted.stop - first)
+        before, after = (
+            edge.mean(axis=1, keepdims=True).repeat(AFTER * RATE, axis=1)
+            for edge in (leads[:, :RATE], leads[:, -RATE:])
+        )
+        cleaned = filtered(np.hstack([before, leads, after]), RATE)
+        return cleaned[:, AFTER * RATE + wanted.start - first :][:, : len(wanted)].T
+
+    def _joined(self, parts: list[Settled]) -> Settled:
         return Settled(
-            np.concatenate([nothing, *(part.cleaned for part in parts)]),
+            np.concatenate([self._cleaned.rows[:0], *(part.cleaned for part in parts)]),
             np.concatenate([np.empty(0), *(part.times for part in parts)]),
             [stretch for part in parts for stretch in part.unreadable],
         )
-
-
-class Tail:
-    """The latest rows of an endless array, from `start` up to `stop`."""
-
-    def __init__(self, leads: int) -> None:
-        self.rows = np.empty((0, leads))
-        self.start = 0
-
-    @property
-    def stop(self) -> int:
-        return self.start + len(self.rows)
-
-    def extend(self, rows: Floats) -> None:
-        self.rows = np.concatenate([self.rows, np.reshape(rows, (-1, self.rows.shape[1]))])
-
-    def forget(self, before: int) -> None:
-        if before > self.start:
-            self.rows, self.start = self.rows[before - self.start :], before
-
-
-class _Cleaner:
-    """Applies `clean` to a growing signal, as a convolution with its impulse response.
-
-    The filter looks seconds ahead. What has not arrived yet is taken to stay on the baseline.
-    """
-
-    def __init__(self, fs: float, leads: int) -> None:
-        self._fs = fs
-        self._width = max(1, fs / RATE)  # of a lobe, in raw samples
-        self.reach = ceil(LOBES * self._width)
-        impulse = np.zeros((6 * RESPONSE + 1, 1))
-        impulse[3 * RESPONSE] = 1
-        response = clean(impulse, RATE)[2 * RESPONSE : -2 * RESPONSE, 0].astype(float)
-        self._response = response - response.mean()
-        self._resampled = Tail(leads)
-
-    def clean(self, raw: Floats, raw_start: int, wanted: range) -> Floats:
-        """Return the cleaned samples `wanted`, given the raw ones from `raw_start` on."""
-        positions = np.arange(self._resampled.stop, wanted.stop) * self._fs / RATE - raw_start
-        self._resampled.extend(self._resample(raw, positions))
-        self._resampled.forget(wanted.start - RESPONSE)
-        before = RESPONSE - (wanted.start - self._resampled.start)
-        return np.stack([self._filter(lead, before) for lead in self._resampled.rows.T], axis=1)
-
-    def _resample(self, raw: Floats, positions: Floats) -> Floats:
-        taps = positions.astype(int)[:, None] + np.arange(1 - self.reach, self.reach + 1)
-        offset = (taps - positions[:, None]) / self._width
-        kernel = np.sinc(offset) * np.sinc(offset / LOBES)  # Lanczos
-        near = raw[taps.clip(0, len(raw) - 1)]
-        if not np.isfinite(near).all():
-            near = np.stack([_bridged(lead) for lead in raw.T], axis=1)[taps.clip(0, len(raw) - 1)]
-        return np.einsum("st,stl->sl", kernel / kernel.sum(axis=1, keepdims=True), near)
-
-    def _filter(self, lead: Floats, before: int) -> Floats:
-        lead = np.nan_to_num(_bridged(lead))
-        first, last = lead[:RATE].mean(), lead[-RATE:].mean()
-        padded = np.concatenate([np.full(before, first), lead, np.full(RESPONSE, last)])
-        return np.convolve(padded, self._response, "valid")
-
-
-def _bridged(lead: Floats) -> Floats:
-    """Draw straight lines across the missing samples, unless all are missing."""
-    known = np.flatnonzero(np.isfinite(lead))
-    return np.interp(np.arange(len(lead)), known, lead[known]) if len(known) else lead

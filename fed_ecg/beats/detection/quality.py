@@ -1,13 +1,14 @@
 """Stretches of a recording that cannot be read."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from fed_ecg.beats.cleaning import RATE
+from fed_ecg.beats.series import running_max, running_mean, running_min
 from fed_ecg.beats.windows import cut
 from fed_ecg.recordings.recording import Floats, Integers
 
@@ -16,6 +17,8 @@ FRAME_RATE = RATE / FRAME
 SECOND = 23  # frames; odd, so that a window has a centre
 PINNED_SHARE = 0.4  # of a second at the rail; clipped R peaks alone stay readable
 HELD = 2.5  # counts of the converter between the extremes of a value that is held within one
+HELD_SECONDS = 1
+LEAD_IN = 0.2  # seconds before a frame, from which hum and a held value are judged
 MAINS = (50, 60)  # Hz
 HUM_SECONDS = 0.4  # whole cycles of both
 LULL = 6  # seconds
@@ -43,40 +46,64 @@ def lead_states(raw: Floats, fs: float, frames: range) -> Integers:
     """Return the state (leads, frames) of raw samples that begin with the first of `frames`."""
     edges = first_sample(np.arange(frames.start, frames.stop), fs)
     edges = np.minimum(edges - edges[0], len(raw) - 1)
-    low, high = (np.stack([f.reduceat(lead, edges) for lead in raw.T]) for f in (np.fmin, np.fmax))
-    missing = ~np.isfinite(low)
-    states = np.where(missing, MISSING, READABLE).astype(np.int8)
-    constant = (low == high) & ~missing
-    steps = np.abs(np.diff(raw.T, append=raw.T[:, -1:]))
-    count = np.minimum.reduceat(np.where(steps > 0, steps, np.inf), edges, axis=1)  # at most
-    if (high - low <= HELD * count).sum() < PINNED_SHARE * SECOND:
-        return states
+    leads = np.ascontiguousarray(raw.T)
+    states = np.zeros((len(leads), len(edges)), np.int8)
+    first, second, third = (leads.take(edges + i, axis=1, mode="clip") for i in range(3))
+    may_be_constant = ~((abs(second - first) > 0) | (abs(third - first) > 0))
+    half, recent = (SECOND // 2, SECOND // 2), (3 * SECOND, SECOND - 1)
+    if np.isfinite(first).all() and running_mean(may_be_constant, *half).max() < PINNED_SHARE:
+        return states  # mostly the first samples of the frames already rule out every fault
 
+    low, high = (each.reduceat(leads, edges, axis=1) for each in (np.fmin, np.fmax))
+    missing = ~np.isfinite(low)
+    constant = (low == high) & ~missing
     low, high = np.where(missing, np.inf, low), np.where(missing, -np.inf, high)
-    recent = {"size": 4 * SECOND, "origin": SECOND}  # 3 s back, 1 s ahead
-    at_rail = (low == minimum_filter1d(low, **recent)) | (high == maximum_filter1d(high, **recent))
-    pinned = uniform_filter1d(constant & at_rail, SECOND, output=float) > PINNED_SHARE
-    span = maximum_filter1d(high, SECOND) - minimum_filter1d(low, SECOND)
-    held = span <= HELD * minimum_filter1d(np.where(missing, 0, count), SECOND)
-    flat = maximum_filter1d(held, SECOND)
-    states[pinned & ~missing & (~maximum_filter1d(flat, SECOND))] = CLIPPED
-    states[flat & ~missing] = FLAT
+    at_rail = (low == running_min(low, *recent)) | (high == running_max(high, *recent))
+    pinned = running_mean(constant & at_rail, *half) > PINNED_SHARE
+    flat = running_max(running_min(low, *half) == running_max(high, *half), *half)
+    states[pinned & (running_max(flat, *half) == 0)] = CLIPPED
+    states[flat > 0] = FLAT
+    states[missing] = MISSING
     return states
+
+
+def held_span(raw: Floats, fs: float, frames: Integers) -> Floats:
+    """Return, by frame and lead, the range of a value that is held within one count; else infinity."""
+    samples = _around(raw, fs, frames, round(HELD_SECONDS * fs))
+    steps = np.abs(np.diff(samples))
+    count = steps.min(axis=2, where=steps > 0, initial=np.inf)  # at most
+    span = np.ptp(samples, axis=2)
+    return np.where(span <= HELD * count, span, np.inf)
 
 
 def mains_hum(raw: Floats, fs: float, frames: Integers) -> tuple[Floats, Floats]:
     """Return the hum's RMS around some frames of `raw`, and its share of the power, by lead."""
-    cycle = np.arange(round(HUM_SECONDS * fs))
-    starts = (first_sample(frames, fs) - len(cycle) // 2).clip(0, max(0, len(raw) - len(cycle)))
-    slopes = np.nan_to_num(np.diff(cut(raw, starts, np.r_[cycle, len(cycle)]).astype(float)))
-    phases = 2 * np.pi * np.outer(cycle / fs, MAINS)
-    power = 2 * ((slopes @ np.cos(phases)) ** 2 + (slopes @ np.sin(phases)) ** 2).max(axis=2)
-    total = len(cycle) * np.vecdot(slopes, slopes)
-    return np.sqrt(power) / len(cycle), power / np.where(total > 0, total, 1)
+    tones = _tones(fs)
+    size = len(tones)
+    samples = _around(raw, fs, frames, size + 1)
+    slopes = np.subtract(samples[..., 1:], samples[..., :-1], dtype=float)
+    slopes[np.isnan(slopes)] = 0
+    parts = np.square(slopes.reshape(-1, size) @ tones).reshape(len(frames), raw.shape[1], 2, 2)
+    power, total = 2 * parts.sum(axis=2).max(axis=2), size * np.vecdot(slopes, slopes)
+    return np.sqrt(power) / size, power / (total + 1e-300)
+
+
+def _around(raw: Floats, fs: float, frames: Integers, size: int) -> Floats:
+    """Return (frames, leads, size) samples, from just before each frame on."""
+    starts = np.minimum(first_sample(frames, fs) - round(LEAD_IN * fs), len(raw) - size)
+    return cut(raw, np.maximum(starts, 0), np.arange(size))
+
+
+@lru_cache(8)
+def _tones(fs: float) -> Floats:
+    phases = 2 * np.pi * np.outer(np.arange(round(HUM_SECONDS * fs)) / fs, MAINS)
+    return np.hstack([np.cos(phases), np.sin(phases)])
 
 
 def stretches_of(states: Integers, first: int, seconds: float) -> list[Stretch]:
     """Turn the states of the frames from `first` on into stretches that end by `seconds`."""
+    if not states.any():
+        return []
     edges = np.flatnonzero(np.diff(states, prepend=-1, append=-1)).tolist()
     return [
         Stretch(

@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, conv1d
 
 from fed_ecg.beats.cleaning import RATE, clean_recording
+from fed_ecg.beats.detection.evidence import local_level
 from fed_ecg.beats.detection.examples import Examples, Patient
-from fed_ecg.beats.detection.network import Detector, local_level, save_detector, views
+from fed_ecg.beats.detection.network import DetectorNetwork, save_detector
 from fed_ecg.recordings.annotations import CLASS_OF_SYMBOL, read_annotations
 from fed_ecg.recordings.databases import DS1
 from fed_ecg.recordings.recording import Floats, N
@@ -51,10 +52,10 @@ def loss_of(logits: Tensor, targets: Tensor) -> Tensor:
     return beat + 0.2 * noise + miscount.square().mean()
 
 
-def train(examples: Examples, steps: int, seed: int) -> Detector:
+def train(examples: Examples, steps: int, seed: int) -> DetectorNetwork:
     """Fit a new detector, with Muon for the inner weights and Adam for the rest."""
     torch.manual_seed(seed)
-    detector = Detector()
+    detector = DetectorNetwork()
     inner = [weight for weight in detector.parameters() if weight.ndim == 2][:-1]
     rest = set(detector.parameters()) - set(inner)
     optimisers = [
@@ -71,8 +72,9 @@ def train(examples: Examples, steps: int, seed: int) -> Detector:
         leads, usual, targets = (
             np.stack(part, dtype=np.float32) for part in zip(*drawn, strict=True)
         )
+        local = np.stack([local_level(example) for example in leads])
         with torch.autocast("cpu", torch.bfloat16):
-            logits = detector(views(leads, local_level(leads), usual)).float()
+            logits = detector(*map(torch.from_numpy, (leads, local, usual))).float()
         loss = loss_of(logits, torch.from_numpy(targets))
         detector.zero_grad()
         loss.backward()

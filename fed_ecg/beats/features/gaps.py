@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from fed_ecg.beats.detection.quality import Stretch, readable_intervals
-from fed_ecg.beats.series import mean_around
+from fed_ecg.beats.series import USUAL_INTERVAL, mean_around, quantile, running_max
 from fed_ecg.beats.windows import cut
 from fed_ecg.recordings.recording import Floats, Integers
 
@@ -23,36 +22,44 @@ RECURRING = 0.3  # the length of the mean of waves of length 1
 
 def excess(times: Floats, unreadable: Sequence[Stretch]) -> Floats:
     """Return by how much each interval that spans unreadable time outlasts those around it."""
+    if not (unreadable and len(times)):
+        return np.zeros(len(times))
     readable = readable_intervals(times, unreadable)
     known = np.isfinite(readable)
-    total, count = uniform_filter1d([np.nan_to_num(readable), known], 17)
-    usual = (total + 0.8e-6) / (count + 1e-6)  # 0.8 s where no interval nearby is readable
+    total, count = mean_around(np.column_stack([np.nan_to_num(readable), known]), 8).T
+    usual = (total + 1e-6 * USUAL_INTERVAL) / (count + 1e-6)
     return np.where(known, 0, np.diff(times, prepend=times[:1]) - usual).clip(0)
 
 
 def spliced(signal: Floats, rate: int, times: Floats, excess: Floats) -> tuple[Floats, Floats]:
     """Return the beats' own signal without the excess, so that none by a gap looks early or late."""
+    first = min(max(0, int((times[0] - MARGIN) * rate)), len(signal) - 1)
+    last = int((times[-1] + MARGIN) * rate)
+    if not excess[1:].any():
+        return signal[first:last], times - first / rate
     cuts = np.rint(np.r_[0, excess[1:]] * rate).astype(int)
     after = np.flatnonzero(cuts)
     kept = times[after] - times[after - 1] - excess[after]
     seams = np.rint((times[after - 1] + 0.6 * kept) * rate).astype(int)  # after the T wave
-    starts = np.r_[
-        np.clip(int((times[0] - MARGIN) * rate), 0, len(signal) - 1), seams + cuts[after]
-    ]
-    stops = np.r_[seams, int((times[-1] + MARGIN) * rate)]
+    starts, stops = np.r_[first, seams + cuts[after]], np.r_[seams, last]
     pieces = [signal[start:stop] for start, stop in zip(starts, stops, strict=True)]
     return np.concatenate(pieces), times - (starts[0] + cuts.cumsum()) / rate
 
 
 def leads_off(signal: Floats, positions: Integers) -> NDArray[np.bool_]:
     """Return (beats, leads): whether a lead is off at a beat that the other lead shows."""
+    if signal.shape[1] == 1:
+        return np.zeros((len(positions), 1), bool)
     waves = cut(signal, positions, QRS)
-    waves = waves - waves.mean(axis=2, keepdims=True)
-    steepness = np.diff(waves).std(axis=2)
-    usual = np.quantile(steepness, 0.75, axis=0)
+    slopes = waves[..., 1:] - waves[..., :-1]
+    steepness = np.sqrt(np.einsum("...i,...i", slopes, slopes))
+    usual = quantile(steepness, 0.75)
     strength = steepness / (np.maximum(usual, usual.max() / 2) + 1e-30)
-    shapes = waves / (np.linalg.norm(waves, axis=2, keepdims=True) + 1e-30)
-    random = np.linalg.norm(mean_around(shapes, RUN), axis=2) < RECURRING
-    off = (strength < FLAT) | ((strength < WEAK) & maximum_filter1d(random, 2 * RUN + 1, axis=0))
-    off = maximum_filter1d(off, 3, axis=0)  # the jump to a rail distorts the beats beside it
+    if not (weak := strength < WEAK).any():
+        return weak
+    waves -= waves.mean(axis=2, keepdims=True)
+    waves /= np.linalg.norm(waves, axis=2, keepdims=True) + 1e-30
+    random = np.linalg.norm(mean_around(waves, RUN), axis=2) < RECURRING
+    off = (strength < FLAT) | (weak & (running_max(random, RUN, RUN, axis=0) > 0))
+    off = running_max(off, 1, 1, axis=0) > 0  # the jump to a rail distorts the beats beside it
     return off & (strength < strength.max(axis=1, keepdims=True))

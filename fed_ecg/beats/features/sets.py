@@ -2,47 +2,66 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from fed_ecg.beats.cleaning import RATE
+from fed_ecg.beats.cleaning import RATE, even_spans
 from fed_ecg.beats.detection.quality import Stretch
+from fed_ecg.beats.features import rhythm, shape
 from fed_ecg.beats.features.gaps import excess, leads_off, spliced
-from fed_ecg.beats.features.rhythm import OWN_INTERVALS, RHYTHM_SIZE, rhythm_features
+from fed_ecg.beats.features.rhythm import OWN_INTERVALS, rhythm_features
 from fed_ecg.beats.features.shape import LEAD_SIZE, OFFSETS, shape_features
 from fed_ecg.beats.series import intervals, mean_around, shifted
+from fed_ecg.beats.storage import unload
 from fed_ecg.beats.windows import cut, qrs_centres, upright_scale
+from fed_ecg.parallel import one_blas_thread, streamed
 from fed_ecg.recordings.recording import Floats, Integers
+
+Result = TypeVar("Result")
 
 BLOCK_BEATS = 4000  # a patient's ordinary beat and rate are estimated anew over at most this many
 CONTEXT_BEATS = 60  # either side of a beat, that its features depend on
+WINDOW = np.arange(-100, 200)  # the patent's samples around the R peak, at 360 Hz
 
 
 @dataclass(frozen=True)
 class FeatureSet:
     rate: int  # of the cleaned signal that it takes
     leads: int  # at most; the rest need no cleaning
-    size: int
+    columns: tuple[str, ...]
     describe: Callable[[Floats, Integers], Floats]
     likeness: Callable[[Floats], Floats]  # from features to points that lie close for like beats
 
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
     def extract(self, cleaned: Floats, times: Floats, unreadable: Sequence[Stretch] = ()) -> Floats:
         """Return (beats, size) features of the beats at `times` seconds in a cleaned signal."""
-        nothing = np.empty((0, self.size), np.float32)
-        return np.concatenate([nothing, *self.blocks(cleaned, times, unreadable)])
+        blocks = self.map_blocks(lambda features: features, cleaned, times, unreadable)
+        return np.concatenate([np.empty((0, self.size), np.float32), *blocks])
 
-    def blocks(
-        self, cleaned: Floats, times: Floats, unreadable: Sequence[Stretch]
-    ) -> Iterator[Floats]:
-        """Yield the same in order, a block of beats at a time."""
-        lost, count = excess(times, unreadable), -(-len(times) // BLOCK_BEATS)
-        for index in range(count):
-            start, stop = index * len(times) // count, (index + 1) * len(times) // count
-            lead_in = min(start, CONTEXT_BEATS)
-            around = slice(start - lead_in, stop + CONTEXT_BEATS)
-            signal, moved = spliced(cleaned, self.rate, times[around], lost[around])
-            features = self._by_working_leads(signal, np.rint(moved * self.rate).astype(int))
-            yield features[lead_in:][: stop - start].astype(np.float32)
+    def map_blocks(
+        self,
+        function: Callable[[Floats], Result],
+        cleaned: Floats,
+        times: Floats,
+        unreadable: Sequence[Stretch],
+    ) -> Iterator[Result]:
+        """Yield a function of the features of each block of beats, in order."""
+        lost = excess(times, unreadable)
+
+        def block(beats: range) -> Result:
+            lead_in = min(beats.start, CONTEXT_BEATS)
+            around = slice(beats.start - lead_in, beats.stop + CONTEXT_BEATS)
+            with one_blas_thread():
+                signal, moved = spliced(cleaned, self.rate, times[around], lost[around])
+                features = self._by_working_leads(signal, np.rint(moved * self.rate).astype(int))
+                unload(cleaned)
+                return function(features[lead_in:][: len(beats)])
+
+        return streamed(block, even_spans(len(times), BLOCK_BEATS))
 
     def _by_working_leads(self, signal: Floats, positions: Integers) -> Floats:
         """Where one lead is off, describe the beats as a recording of the other lead would."""
@@ -66,31 +85,40 @@ class FeatureSet:
 
 def _window(cleaned: Floats, positions: Integers) -> Floats:
     """The patent's 304: 300 samples of the main lead around the R peak, and 4 RR intervals."""
-    windows = cut(cleaned[:, :1], positions, np.arange(-100, 200))
+    windows = cut(cleaned[:, :1], positions, WINDOW)
     windows *= upright_scale(np.median(windows[..., 70:130], axis=0))
     before = intervals(positions / 360)
     overall = np.full_like(before, before.mean())
     return np.column_stack(
         [windows[:, 0], before, shifted(before, 1), mean_around(before, 5), overall]
-    )
+    ).astype(np.float32)
 
 
 def _relative(cleaned: Floats, positions: Integers) -> Floats:
     """Shape in two leads, then rhythm, both against the patient's own. An absent lead is all 0."""
     centres = qrs_centres(cleaned, positions)
-    rhythm, lateness = rhythm_features(centres / RATE)
-    shape = shape_features(cut(cleaned, centres, OFFSETS), lateness).reshape(len(centres), -1)
-    return np.hstack([np.pad(shape, ((0, 0), (0, 2 * LEAD_SIZE - shape.shape[1]))), rhythm])
+    timing, lateness = rhythm_features(centres / RATE)
+    shapes = shape_features(cut(cleaned, centres, OFFSETS), lateness).reshape(len(centres), -1)
+    absent = np.zeros((len(centres), 2 * LEAD_SIZE - shapes.shape[1]), np.float32)
+    return np.concatenate([shapes, absent, timing], axis=1)
 
 
 def _waves_and_timing(features: Floats) -> Floats:
-    main, second, rhythm = np.split(features, [LEAD_SIZE, 2 * LEAD_SIZE], axis=1)
-    return np.hstack(
-        [main[:, : len(OFFSETS)], second[:, : len(OFFSETS)], 2 * rhythm[:, OWN_INTERVALS]]
+    main, second = (features[:, start : start + len(OFFSETS)] for start in (0, LEAD_SIZE))
+    return np.concatenate(
+        [main, second, 2 * features[:, 2 * LEAD_SIZE :][:, OWN_INTERVALS]], axis=1
     )
 
 
+_WINDOW_COLUMNS = (
+    *(f"sample_{offset:+}" for offset in WINDOW),
+    *("own_interval", "next_interval", "mean_of_11_intervals", "mean_interval"),
+)
+_RELATIVE_COLUMNS = (
+    *(f"{lead}_{name}" for lead in ("main", "second") for name in shape.COLUMNS),
+    *rhythm.COLUMNS,
+)
 FEATURE_SETS = {
-    "window": FeatureSet(360, 1, 304, _window, lambda features: features),
-    "relative": FeatureSet(RATE, 2, 2 * LEAD_SIZE + RHYTHM_SIZE, _relative, _waves_and_timing),
+    "window": FeatureSet(360, 1, _WINDOW_COLUMNS, _window, lambda features: features),
+    "relative": FeatureSet(RATE, 2, _RELATIVE_COLUMNS, _relative, _waves_and_timing),
 }

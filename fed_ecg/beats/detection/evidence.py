@@ -1,0 +1,71 @@
+"""What the network sees in each frame of a piece of signal. Pieces don't depend on each other."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import bottleneck
+import numpy as np
+
+from fed_ecg.beats.detection.quality import FRAME, READABLE, lead_states
+from fed_ecg.beats.series import mirrored
+from fed_ecg.graphs import Graph, packaged_graph
+from fed_ecg.recordings.recording import Floats, Integers
+
+MEMORY = 1351  # frames (a minute) over which a lead's usual level is taken
+CONTEXT = 135  # frames (6 s) before a frame that reach it through the network and the local level
+AHEAD = 27  # and after it (1.2 s)
+LEVEL_WINDOW = np.hanning(47)[1:-1] / 23  # 2 s
+LEVEL_AHEAD = 11  # frames (0.5 s) of it
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A piece of signal that begins with the frame `first`."""
+
+    first: int
+    raw: Floats  # (samples, leads)
+    cleaned: Floats
+    states: Integers  # (leads, frames)
+    local: Floats  # (leads, frames): see `local_level`
+    usual: Floats
+    beat: Floats  # each frame's probability
+    noise: Floats
+
+
+def starts(frame: int) -> tuple[int, int]:
+    """Return the frames from which judging a frame needs the raw and the cleaned signal."""
+    return max(0, frame - CONTEXT), max(0, frame - CONTEXT - MEMORY)
+
+
+def gather(frame: int, raw: Floats, fs: float, cleaned: Floats, detector: Graph | None) -> Evidence:
+    """Look at the signal from `starts(frame)` to as far as it is given."""
+    first, history = starts(frame)
+    leads = np.zeros((cleaned.shape[1], ceil(len(cleaned) / FRAME) * FRAME), np.float32)
+    leads[:, : len(cleaned)] = cleaned.T
+    recent = leads[:, (first - history) * FRAME :]
+    count = recent.shape[1] // FRAME
+    states = lead_states(raw, fs, range(first, first + count))
+    if states.any():
+        recent[np.repeat(states != READABLE, FRAME, axis=1)] = 0
+    local = local_level(leads)
+    local, usual = local[:, -count:], usual_level(local, count)
+    inputs = {"signal": recent, "local_level": local, "usual_level": usual}
+    ((beat, noise),) = (detector or packaged_graph("detector"))(inputs)
+    known = cleaned[(first - history) * FRAME :]
+    return Evidence(first, raw, known, states, local, usual, beat, noise)
+
+
+def local_level(leads: Floats) -> Floats:
+    """Return the running RMS of (leads, samples) for each frame, from 1.5 s back to 0.5 s ahead."""
+    squares = np.square(leads, dtype=float).reshape(len(leads), -1, FRAME)  # they fit in any unit
+    power = mirrored(
+        squares @ np.full(FRAME, 1 / FRAME), len(LEVEL_WINDOW) - 1 - LEVEL_AHEAD, LEVEL_AHEAD
+    )
+    return np.sqrt([np.correlate(lead, LEVEL_WINDOW) for lead in power]).astype(np.float32)
+
+
+def usual_level(local: Floats, count: int) -> Floats:
+    """Return the median of (leads, frames) over the minute up to each of the last `count` frames."""
+    size = min(MEMORY, local.shape[1])
+    padded = mirrored(local, max(0, count + size - 1 - local.shape[1]), 0)
+    return bottleneck.move_median(padded, size)[:, -count:]

@@ -1,0 +1,34 @@
+"""Signals of any length as plain arrays. A long one lies in a nameless temporary file."""
+
+import mmap
+from collections.abc import Iterable
+from tempfile import TemporaryFile, gettempdir
+
+import numpy as np
+
+from fed_ecg.files import writing
+from fed_ecg.recordings.recording import Floats
+
+MOST_IN_MEMORY = 2**22  # samples; 3 hours of two leads
+
+
+def stored(blocks: Iterable[tuple[int, Floats]], shape: tuple[int, int]) -> Floats:
+    """Return float32 (rows, leads) with each block at its row, and 0 where there is none."""
+    if shape[0] * shape[1] <= MOST_IN_MEMORY:
+        signal = np.zeros(shape, np.float32)
+        for row, block in blocks:
+            signal[row : row + len(block)] = block
+        return signal
+    place = f"a temporary file in {gettempdir()} (TMPDIR)"
+    with writing(place), TemporaryFile() as file:
+        for row, block in blocks:  # through a mapping, a full disk would kill the process
+            file.seek(4 * shape[1] * row)
+            file.write(block.astype(np.float32).tobytes())
+        file.truncate(4 * shape[0] * shape[1])
+        return np.ndarray(shape, np.float32, mmap.mmap(file.fileno(), 0))
+
+
+def unload(signal: Floats) -> None:
+    """Give back the memory of what has been read from a long signal. It stays readable."""
+    if isinstance(signal.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        signal.base.madvise(mmap.MADV_DONTNEED)
