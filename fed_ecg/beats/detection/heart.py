@@ -84,7 +84,8 @@ class Heart:
 
 def _is_beat(wave: Floats, clear: bool, latest: Floats) -> bool:
     """A faint wave is a beat only if it has the shape of many of the latest, or is narrow."""
-    heights, usual = _heights(wave), median(_heights(latest))
+    heights, earlier = _heights(wave), _heights(latest)
+    usual = np.minimum(median(earlier), earlier[-RECURS_WITHIN:].max(axis=0))  # a new gain counts soon
     if heights.max() > FAINT * usual.max() or (heights > UNCHANGED * usual).any():
         return True
     slope, slopes = np.diff(wave[..., QRS]), np.diff(latest[..., QRS])
