@@ -1,20 +1,20 @@
 """Score `analyze`, `personalize` and `monitor` on DS2, from the raw signal.
 
-python benchmarks/analysis.py --data MITDB [--live-minutes 26] [--out DIR]
+python benchmarks/analysis.py --data MITDB [--out DIR]
 """
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-import torch
 import typer
 
 import fed_ecg
 from fed_ecg.analysis.classify import beat_classes, beat_probabilities
 from fed_ecg.analysis.updates import BeatUpdate
-from fed_ecg.beats.cleaning import clean_recording
+from fed_ecg.beats.prepare import prepare
 from fed_ecg.model.model import Model
 from fed_ecg.recordings.annotated import AnnotatedRecord, read_annotated
 from fed_ecg.recordings.annotations import write_annotations
@@ -28,10 +28,10 @@ WARM_UP = 60  # seconds that the monitor hears before those
 CHUNK = 0.05  # seconds, and so the resolution of the measured delay
 
 
-def at_reference_positions(record: AnnotatedRecord, model: Model, cleaned: np.ndarray) -> Beats:
-    signal = clean_recording(record.recording, model.features.rate)
-    probabilities = beat_probabilities(model, signal, record.beats.times, [])
-    return Beats(record.beats.times, beat_classes(cleaned, record.beats.times, probabilities))
+def at_reference_positions(record: AnnotatedRecord, model: Model) -> Beats:
+    times = record.beats.times
+    prepared = replace(prepare(record.recording, model.features), times=times, unreadable=[])
+    return Beats(times, beat_classes(prepared, times, beat_probabilities(model, prepared)))
 
 
 def monitored(recording: Recording, model: Model, stop: int, delays: list[float]) -> Beats:
@@ -65,13 +65,10 @@ def main(
     data: Annotated[Path, typer.Option(help="The MIT-BIH folder, or another annotated one.")],
     records: str = ",".join(DS2),
     model: Annotated[Path | None, typer.Option(help="Default: the packaged model.")] = None,
-    live_minutes: Annotated[
-        float, typer.Option(help="Scored live in each record; each costs about 20 s of CPU.")
-    ] = 2,
+    live_minutes: Annotated[float, typer.Option(help="Scored live in each record.")] = 26,
     out: Annotated[Path | None, typer.Option(help="Keep each row's annotations here.")] = None,
 ) -> None:
     """Print the figures after minute 5, then those of `monitor` and `analyze` on the same beats."""
-    torch.set_num_threads(1)
     public, delays = fed_ecg.load_model(model), []
     whole, live = defaultdict(int), defaultdict(int)
     for name in records.split(","):
@@ -83,12 +80,10 @@ def main(
         first = fed_ecg.analyze(recording, model=public)
         rows = {
             "No labels": first.beats,
-            "No labels, reference positions": at_reference_positions(record, public, first.signal),
+            "No labels, reference positions": at_reference_positions(record, public),
             "No labels, one lead": fed_ecg.analyze(main_lead, fs, model=public).beats,
             "5 minutes": fed_ecg.analyze(recording, model=personal).beats,
-            "5 minutes, reference positions": at_reference_positions(
-                record, personal, first.signal
-            ),
+            "5 minutes, reference positions": at_reference_positions(record, personal),
             "5 minutes, one lead": fed_ecg.analyze(main_lead, fs, model=personal_one).beats,
         }
         span = range(round(SCORED_FROM * fs), recording.length)

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-import torch
 import typer
 import wfdb
 from scipy.stats import trim_mean
@@ -22,10 +21,13 @@ from fed_ecg.beats.detection.finder import find_beats
 from fed_ecg.beats.detection.live import LiveDetector
 from fed_ecg.beats.detection.network import WEIGHTS, load_detector
 from fed_ecg.beats.detection.training import TRAINING_NOISE_SECONDS
+from fed_ecg.graphs import Graph
+from fed_ecg.parallel import use_threads
 from fed_ecg.recordings.annotations import annotations_of, beats_of, read_annotations
 from fed_ecg.recordings.databases import DS2
 from fed_ecg.recordings.recording import Beats, Floats, N, Recording, V
 from fed_ecg.recordings.wfdb_records import read_wfdb
+from fed_ecg.training.tracing import trace_detector
 
 SCORED_FROM = 300  # seconds
 
@@ -86,8 +88,8 @@ def main(
     xqrs: Annotated[bool, typer.Option(help="Also run wfdb's xqrs, on the main lead.")] = False,
 ) -> None:
     """Print one row for each detector and condition."""
-    torch.set_num_threads(1)
-    detector = load_detector(weights)
+    use_threads(1)
+    detector = Graph(trace_detector(load_detector(weights)))
 
     def offline(recording: Recording) -> Floats:
         return find_beats(recording, clean_recording(recording), detector).times

@@ -23,8 +23,7 @@ from fed_ecg.recordings.recording import Beats, Floats, Integers, S
 from fed_ecg.recordings.saved_labels import LABELS
 from fed_ecg.reports.charts import line_chart
 from fed_ecg.reports.tables import percent, table
-from fed_ecg.reviewing.oracle import ask_oracle
-from fed_ecg.reviewing.session import Session
+from fed_ecg.reviewing.session import Session, ask_oracle
 from fed_ecg.scoring.ec57 import confusion_matrix, errors, figures
 from fed_ecg.training.labelling import is_near
 

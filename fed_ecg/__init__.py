@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fed_ecg.federation.simulation.runs import compare as compare
     from fed_ecg.federation.simulation.runs import pretrain as pretrain
     from fed_ecg.federation.simulation.runs import run as run
+    from fed_ecg.model.export import export as export
     from fed_ecg.model.model import load_model as load_model
     from fed_ecg.model.model import save_model as save_model
     from fed_ecg.reports.outputs import write_outputs as write_outputs
@@ -26,6 +27,7 @@ _HOMES = {
     "Monitor": "analysis.monitor",
     "analyze": "analysis.analyze",
     "compare": "federation.simulation.runs",
+    "export": "model.export",
     "load_model": "model.model",
     "personalize": "training.personalize",
     "pretrain": "federation.simulation.runs",

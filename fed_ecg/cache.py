@@ -67,8 +67,8 @@ def _code_digest() -> str:
             *package.glob("beats/**/*.py"),
             *package.glob("model/*.py"),
             *package.glob("training/**/*.py"),
-            *package.glob("trained/detector*"),
+            *package.glob("trained/*.onnx"),
         ]
     )
-    libraries = map(version, ("neurokit2", "numpy", "scipy", "torch"))
+    libraries = map(version, ("bottleneck", "numpy", "onnxruntime", "scipy", "torch"))
     return digest(*(path.read_bytes() for path in sources), *libraries)

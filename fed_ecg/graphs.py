@@ -22,7 +22,8 @@ class Graph:
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # it would keep a plan for every length of input
         self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        self.shapes = {each.name: each.shape for each in self._session.get_inputs()}
+        self.inputs = {each.name: each.shape for each in self._session.get_inputs()}
+        self.outputs = {each.name: each.shape for each in self._session.get_outputs()}
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
         return self._session.run(None, inputs)

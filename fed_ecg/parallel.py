@@ -17,7 +17,7 @@ Result = TypeVar("Result")
 
 MOST_THREADS = 8  # each also runs some Python, and holds its job in memory
 
-_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _thread = local()
 
 
@@ -35,7 +35,7 @@ def streamed(
     function: Callable[[Job], Result], jobs: Iterable[Job], ahead: int = 1
 ) -> Iterator[Result]:
     """Yield `function(job)` for each job in order, with at most `ahead` more waiting than run."""
-    threads = getattr(_thread, "allowance", min(_cores or 1, MOST_THREADS))
+    threads = getattr(_thread, "allowance", min(CORES, MOST_THREADS))
     first = list(islice(jobs := iter(jobs), 2))
     if threads == 1 or len(first) < 2:
         yield from map(function, chain(first, jobs))

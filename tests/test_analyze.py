@@ -48,7 +48,7 @@ def test_gaps_make_no_ectopic_beats_and_no_pauses():
     analysis = fed_ecg.analyze(steady, FS)
     assert [stretch.reason for stretch in analysis.unreadable] == ["missing"] * 5
     assert len(analysis.beats) > 80 and S not in analysis.beats.classes
-    assert analysis.events == []
+    assert analysis.episodes == []
 
 
 def test_a_beat_cut_by_a_gap_is_not_called_ventricular():
@@ -146,7 +146,7 @@ def test_accuracy_on_a_patient_that_the_model_never_saw(mitdb):
 @pytest.mark.parametrize("name", ["102", "104", "107", "217"])
 def test_a_paced_rhythm_is_no_ventricular_run(mitdb, name):
     analysis = fed_ecg.analyze(mitdb / name)
-    runs = [e for e in analysis.events if e.kind == "V run"]
+    runs = [e for e in analysis.episodes if e.rhythm == "V run"]
     assert max((run.beats for run in runs), default=0) < 15
 
 

@@ -21,7 +21,7 @@ from fed_ecg.recordings.synthetic import FS, synthetic_patient, write_synthetic_
 
 
 def use_cores(monkeypatch, count):
-    monkeypatch.setattr("fed_ecg.batch.workers._cores", count)
+    monkeypatch.setattr("fed_ecg.batch.workers.CORES", count)
 
 
 def calls(*jobs):

@@ -10,13 +10,14 @@ from safetensors.torch import save_file
 from fed_ecg.analysis.pacing import paced
 from fed_ecg.beats.cleaning import RATE, clean, clean_recording
 from fed_ecg.beats.detection import finder
-from fed_ecg.beats.detection.examples import Examples
+from fed_ecg.beats.detection.examples import ExampleSource
 from fed_ecg.beats.detection.finder import Found, find_beats
 from fed_ecg.beats.detection.live import LiveDetector
 from fed_ecg.beats.detection.network import load_detector, save_detector
 from fed_ecg.beats.detection.quality import joined
 from fed_ecg.beats.detection.training import read_patient, train
 from fed_ecg.errors import FedEcgError
+from fed_ecg.graphs import Graph
 from fed_ecg.recordings.annotations import beats_of, read_annotations
 from fed_ecg.recordings.recording import Beats, N, Recording, V
 from fed_ecg.recordings.synthetic import (
@@ -27,6 +28,7 @@ from fed_ecg.recordings.synthetic import (
     write_synthetic_patient,
 )
 from fed_ecg.recordings.wfdb_records import read_wfdb
+from fed_ecg.training.tracing import trace_detector
 
 
 def offline(signal, fs=FS, detector=None):
@@ -194,10 +196,16 @@ def test_training_learns_to_find_beats(tmp_path):
     write_synthetic_patient(tmp_path / "a", 0, 1801)
     noise = np.random.default_rng(0).normal(size=(2, 60 * RATE))
     save_detector(
-        train(Examples([read_patient(tmp_path / "a")], [noise], 0), 80, 0), tmp_path / "w"
+        train(ExampleSource([read_patient(tmp_path / "a")], [noise], 0), 80, 0), tmp_path / "w"
     )
     signal, beats = synthetic_patient(0, 30)
-    assert errors(offline(signal, detector=load_detector(tmp_path / "w")), beats.times) <= 3
+    assert (
+        errors(
+            offline(signal, detector=Graph(trace_detector(load_detector(tmp_path / "w")))),
+            beats.times,
+        )
+        <= 3
+    )
 
 
 def test_weights_of_another_version_are_refused(tmp_path):

@@ -6,29 +6,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import safetensors.numpy
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from threadpoolctl import threadpool_limits
 
 import fed_ecg
 from fed_ecg.beats.cleaning import RATE, clean
 from fed_ecg.beats.features.sets import FEATURE_SETS
-from fed_ecg.beats.windows import cut
 from fed_ecg.config import Architecture, Personal, Schedule
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.consensus import with_like_beats
 from fed_ecg.model.model import Model
-from fed_ecg.model.prediction import predict
-from fed_ecg.recordings.formats import array_recording
-from fed_ecg.recordings.recording import Beats, N, S, V
+from fed_ecg.model.prediction import predict, with_like_beats
+from fed_ecg.recordings.recording import Beats, V
 from fed_ecg.recordings.synthetic import FS, synthetic_patient
-from fed_ecg.training.examples import UNLABELLED, Examples, Patient
+from fed_ecg.training.examples import Examples
 from fed_ecg.training.loop import initial_weights, train
 from fed_ecg.training.networks import NETWORKS
-from fed_ecg.training.stages import guess_classes, personalise
 from fed_ecg.training.synthesis.remix import remix
-from fed_ecg.training.synthesis.strip import Strip
 
 SIGNAL, BEATS = synthetic_patient(1, 120)
 CLEANED = clean(SIGNAL, FS)
@@ -61,27 +54,6 @@ def test_calls_survive_the_jitter_of_a_detector(seed):
     assert np.mean(calls[0].argmax(axis=1) == calls[1].argmax(axis=1)) > 0.98
 
 
-def test_features_do_not_depend_on_the_number_of_threads():
-    signal, beats = synthetic_patient(2, 1800)
-
-    def made_with(threads):
-        with threadpool_limits(threads):
-            patient = Patient(array_recording(signal, FS), beats, "relative")
-            return np.vstack([patient.features, patient.practice(2, seed=0).features])
-
-    assert np.array_equal(made_with(1), made_with(2))
-
-
-def test_an_unedited_strip_gives_its_beats_back():
-    leads, beats = Strip.take_apart(CLEANED, BEATS).put_together()
-    around = np.arange(-40, 60)
-    windows = [
-        cut(s, np.rint(b.times * RATE).astype(int), around)[1:-1]
-        for s, b in ((CLEANED, BEATS), (leads.T, beats))
-    ]
-    np.testing.assert_allclose(*windows, atol=1e-4)
-
-
 @given(seeds, st.integers(1, len(BEATS)), st.integers(1, 2))
 def test_a_remix_keeps_every_beat_in_order(seed, count, leads):
     beats = Beats(BEATS.times[:count], BEATS.classes[:count])
@@ -91,30 +63,13 @@ def test_a_remix_keeps_every_beat_in_order(seed, count, leads):
     assert (new.classes[beats.classes == V] == V).all()
 
 
-def test_remixes_give_a_patient_with_normal_beats_only_every_class():
-    normal = Beats(BEATS.times, np.full(len(BEATS), N))
-    practice = Patient(array_recording(SIGNAL, FS), normal, "relative").practice(10, seed=0)
-    assert set(practice.classes) == {0, 1, 2, 3}
-
-
-def test_classes_absent_from_the_labels_are_still_recognised():
-    signal, beats = synthetic_patient(5, 600)
-    known = (beats.times < 300) & (beats.classes == N)
-    labels = Beats(beats.times, np.where(known, N, UNLABELLED))
-    patient, public = Patient(array_recording(signal, FS), labels, "relative"), fed_ecg.load_model()
-    guesses = guess_classes(public, patient, 0)
-    assert (guesses[known] == N).all() and {S, V} <= set(guesses)
-    calls = predict(personalise(public, patient), patient.features).argmax(axis=1)
-    assert all(np.mean(calls[beats.classes == kind] == kind) > 0.9 for kind in (S, V))
-
-
 def test_like_beats_outvote_a_doubtful_call_but_not_a_lone_beat():
-    points = torch.randn(300, 8, generator=torch.Generator().manual_seed(0))
+    points = np.random.default_rng(0).normal(size=(300, 8))
     points[1] += 100
-    probabilities = torch.tensor([[0.3, 0.7]] * 2 + [[1.0, 0.0]] * 298)
+    probabilities = np.array([[0.3, 0.7]] * 2 + [[1.0, 0.0]] * 298)
     voted = with_like_beats(probabilities, points, 9)
-    assert voted[0].argmax() == 0 and torch.allclose(voted[1], probabilities[1])
-    assert torch.allclose(with_like_beats(probabilities[:1], points[:1], 9), probabilities[:1])
+    assert voted[0].argmax() == 0 and np.allclose(voted[1], probabilities[1])
+    assert np.allclose(with_like_beats(probabilities[:1], points[:1], 9), probabilities[:1])
 
 
 @pytest.mark.parametrize("network", NETWORKS)

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import astuple
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from models import window_model
 
 import fed_ecg
 from fed_ecg import FedEcgError, Monitor
-from fed_ecg.analysis.events import find_events
+from fed_ecg.analysis.episodes import find_episodes
 from fed_ecg.analysis.updates import BeatUpdate, EventUpdate, Reporter
 from fed_ecg.beats.detection.quality import Stretch, joined
 from fed_ecg.recordings.recording import CLASSES, Beats
@@ -103,12 +104,14 @@ def test_live_events_are_those_of_a_whole_recording_and_all_end(slots):
     assert [(e.start_s, e.stop_s, e.reason) for e in ended if e.reason] == joined(stretches)
 
     times, classes = np.reshape(beats, (-1, 2)).T
-    whole = find_events(Beats(times, classes.astype(int)), stretches, len(slots) + 2)
-    assert sorted((*e[:3], e.beats, e.at_least) for e in ended if not e.reason) == sorted(whole)
+    whole = find_episodes(Beats(times, classes.astype(int)), stretches, len(slots) + 2)
+    assert sorted((*e[:3], e.beats, e.at_least) for e in ended if not e.reason) == sorted(
+        map(astuple, whole)
+    )
 
 
 def test_memory_does_not_grow(monkeypatch):
-    monkeypatch.setattr("fed_ecg.analysis.monitor.HISTORY_SECONDS", 10)
+    monkeypatch.setattr("fed_ecg.beats.stream.HISTORY_SECONDS", 10)
     monitor, held = Monitor(FS, 2), []
     monitor.push(np.tile(WITH_GAP, (4, 1)))
     tracemalloc.start()

@@ -197,7 +197,7 @@ def test_no_failure_of_one_file_ends_the_batch(tmp_path, monkeypatch):
         return analyze(file, *options)
 
     monkeypatch.setattr("fed_ecg.batch.analyze_files.analyze", unless_huge)
-    monkeypatch.setattr("fed_ecg.batch.workers._cores", 1)  # a worker would not see the patch
+    monkeypatch.setattr("fed_ecg.batch.workers.CORES", 1)  # a worker would not see the patch
     result = command("analyze", huge, good, "--out", tmp_path / "out")
     assert result.exit_code == 1 and "huge.csv: MemoryError" in result.stderr
     assert (tmp_path / "out/good.html").exists()

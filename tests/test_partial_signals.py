@@ -5,12 +5,9 @@ import pytest
 
 import fed_ecg
 from fed_ecg.analysis.updates import BeatUpdate
-from fed_ecg.model.prediction import predict
 from fed_ecg.recordings.annotated import read_annotated
-from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.recording import CLASSES, F, N, Q, S, V
 from fed_ecg.recordings.synthetic import FS, synthetic_patient
-from fed_ecg.training.examples import Patient
 
 SIGNAL, TRUTH = synthetic_patient(3, 300)
 
@@ -49,23 +46,6 @@ def test_a_monitor_keeps_an_ectopic_beat_among_its_first(kind):
         updates = fed_ecg.Monitor(FS, 2).follow([SIGNAL[round((time - 5) * FS) :][: 10 * FS]])
         [beat] = [u for u in updates if isinstance(u, BeatUpdate) and abs(u.time_s - 5) < 0.15]
         assert beat.beat_class == CLASSES[kind]
-
-
-def test_training_sees_dropouts_as_analysis_does():
-    signal = SIGNAL.copy()
-    for start in range(10 * FS, len(signal), 23 * FS):
-        signal[start : start + 3 * FS] = np.nan
-    analysis = fed_ecg.analyze(signal, FS)
-    patient = Patient(array_recording(signal, FS), analysis.beats, "relative")
-    probabilities = predict(fed_ecg.load_model(), patient.features)
-    np.testing.assert_allclose(probabilities, analysis.probabilities, atol=1e-4)
-
-
-def test_a_label_within_a_dropout_is_not_learnt():
-    signal = SIGNAL.copy()
-    signal[100 * FS : 110 * FS] = np.nan
-    patient = Patient(array_recording(signal, FS), TRUTH, "relative")
-    assert len(patient.examples) == len(TRUTH) - len(TRUTH.between(100, 110))
 
 
 @pytest.mark.parametrize("lead", [0, 1])

@@ -7,7 +7,8 @@ import fed_ecg
 from fed_ecg.analysis.updates import EventUpdate
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.synthetic import FS, synthetic_patient
-from fed_ecg.reports.outputs import summary
+from fed_ecg.summary.summarize import summarize
+from fed_ecg.summary.wording import headline
 
 SIGNAL, TRUTH = synthetic_patient(3, 40)
 LAST = TRUTH.times[TRUTH.times < 25][-1]
@@ -29,7 +30,7 @@ def hum(seconds, hertz=50):
 
 def whole(signal, fs=FS):
     analysis = fed_ecg.analyze(signal, fs)
-    pauses = [(e.start, e.stop, e.at_least) for e in analysis.events if e.kind == "pause"]
+    pauses = [(e.start_s, e.stop_s, e.at_least) for e in analysis.episodes if e.rhythm == "pause"]
     return pauses, {stretch.reason for stretch in analysis.unreadable}
 
 
@@ -94,7 +95,7 @@ def test_a_lower_gain_is_no_pause(read):
 
 def test_the_summary_and_the_report_name_a_pause_to_the_end(tmp_path):
     analysis = fed_ecg.analyze(np.vstack([BEATING, quiet(20)]), FS)
-    assert "a pause of at least 20.4" in summary(analysis)
+    assert "a pause of at least 20.4" in headline(summarize(analysis))
     assert "longest at least 20.4" in fed_ecg.write_outputs(analysis, tmp_path)[-1].read_text()
 
 
@@ -110,3 +111,18 @@ def test_a_real_heart_that_stops_for_a_minute(read, mitdb):
 def test_beats_after_huge_artefacts_are_no_pause(read):
     steps = np.random.default_rng(0).normal(0, 30, (40, 2)).repeat(FS // 5, axis=0)
     assert not [p for p in read(np.vstack([steps, SIGNAL]))[0] if p[1] > 12]
+
+
+def test_a_wide_smooth_rhythm_after_steep_beats_is_no_pause(read):
+    phase = 2 * np.pi * 3 * clock(20)
+    assert (
+        read(np.vstack([BEATING, quiet(20) + 0.3 * np.sin(phase) + 0.1 * np.sin(2 * phase)]))[0]
+        == []
+    )
+
+
+def test_coarse_counts_keep_a_slow_hearts_pauses_and_early_beats(mitdb):
+    lead = read_annotated(mitdb / "232").recording.read(0, 300 * 360)[:, :1]
+    fine, coarse = (fed_ecg.analyze(each, 360) for each in (lead, np.rint(lead / 0.04)))
+    assert np.mean(coarse.beats.classes_at(fine.beats.times) == fine.beats.classes) > 0.97
+    assert len(whole(np.rint(lead / 0.04), 360)[0]) >= len(whole(lead, 360)[0]) - 1 > 5

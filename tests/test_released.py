@@ -33,7 +33,7 @@ def test_a_model_gives_what_it_gave(model, monkeypatch):
     classes = fed_ecg.analyze(PATIENT, model=RELEASED / f"{model}.safetensors").beats.classes
     assert classes.tolist() == GAVE["models"][model]["classes"]
     # The release gave like beats their full vote in a recording as short as this one too.
-    monkeypatch.setattr("fed_ecg.model.consensus.ENOUGH_BEATS", 1)
+    monkeypatch.setattr("fed_ecg.model.prediction.ENOUGH_BEATS", 1)
     assert_as_it_was(fed_ecg.analyze(PATIENT, model=RELEASED / f"{model}.safetensors"), model)
 
 

@@ -19,18 +19,17 @@ from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.annotations import beats_of, read_annotations, write_annotations
 from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.labels import read_labels
-from fed_ecg.recordings.recording import CLASSES, NOT_A_BEAT, Beats, F, N, Q, S, V
+from fed_ecg.recordings.recording import CLASSES, NOT_A_BEAT, UNLABELLED, Beats, F, N, Q, S, V
 from fed_ecg.recordings.saved_labels import LABELS, SavedLabels, Step, signal_digests
 from fed_ecg.recordings.synthetic import FS, synthetic_patient, write_synthetic_patient
 from fed_ecg.reviewing import descriptions
-from fed_ecg.reviewing.oracle import ask_oracle
 from fed_ecg.reviewing.questions import best_question
-from fed_ecg.reviewing.session import Session
+from fed_ecg.reviewing.session import Session, ask_oracle
 from fed_ecg.reviewing.views import COLUMNS, Views
 from fed_ecg.scoring.ec57 import confusion_matrix, errors
+from fed_ecg.training.cohort import Cohort
 from fed_ecg.training.correction import fit_correction
-from fed_ecg.training.examples import UNLABELLED
-from fed_ecg.training.labelling import labelled_patient
+from fed_ecg.training.labelling import usable_labels
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +177,7 @@ def test_groups_hold_like_beats_and_spare_single_labels(patient, session):
 
 
 def test_a_window_of_any_width_is_small_and_keeps_the_extremes(session):
-    session.cleaned[40_000, 0] = 50
+    session.prepared.signal[40_000, 0] = 50
     views = Views(session)
     windows = [views.window(222.2 - half, 222.2 + half)["leads"][0] for half in (2, 60, 900)]
     assert len({max(lead) for lead in windows}) == 1
@@ -213,7 +212,8 @@ def test_a_client_trains_from_saved_labels_and_keeps_the_correction(reviewed, ke
     config = load_config(personal={"when": when}, rounds={"share": "model"})
     public = replace(fed_ecg.load_model(), personal=config.personal)
     labels = read_labels(tmp_path / "p.labels.json", record, FS)
-    own = labelled_patient(read_annotated(record).recording, labels, 5, "relative")
+    recording = read_annotated(record).recording
+    own = Cohort.of_one(recording, usable_labels(recording, labels, 5), "relative")
     client = Client(config, own, public)
     assert len(own.examples) == kept
     assert client.train(1).keys() == public.weights.keys()

@@ -128,3 +128,10 @@ def test_every_line_is_json_whatever_the_samples(wild):
     cells[1000:1100:7] = [wild] * 15
     lines = monitor("\n".join(cells)).stdout.splitlines()
     assert lines and all(json.loads(line, parse_constant=pytest.fail) for line in lines)
+
+
+@pytest.mark.parametrize("interruption", ["Lead off: LO+ 1, LO- 0", "999"])
+def test_status_lines_and_sentinels_end_no_stream(interruption):
+    samples = [f"{1.5 + np.sin(i / 9) / 4:.3f}" for i in range(300)]
+    text = "\n".join([*samples[:100], *[interruption] * 50, *samples])
+    assert len(np.concatenate(list(read_stream(io.BytesIO(text.encode()), print, 250)))) == 450

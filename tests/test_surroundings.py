@@ -44,7 +44,7 @@ def test_making_a_network_starts_no_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "set_rng_state", lambda *_: None)
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
     initial_weights(fed_ecg.load_model().architecture, 0)
-    load_detector.__wrapped__()
+    load_detector()
     assert not started
 
 

@@ -1,12 +1,13 @@
 """A whole recording, from its raw signal to labelled beats."""
 
 from fed_ecg.analysis.classify import beat_classes, beat_probabilities
-from fed_ecg.analysis.inputs import ModelSource, Source, as_model, as_recording, model_name
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.cleaning import even_spans
 from fed_ecg.beats.prepare import prepare
 from fed_ecg.cache import digest
+from fed_ecg.model.model import ModelSource, as_model, model_name
 from fed_ecg.parallel import streamed
+from fed_ecg.recordings.formats import Source, as_recording
 from fed_ecg.recordings.gaps import is_blank
 from fed_ecg.recordings.recording import Beats, Recording
 

@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fed_ecg.analysis.classify import beat_classes, beat_probabilities
-from fed_ecg.analysis.inputs import ModelSource, as_model
 from fed_ecg.analysis.updates import Reporter, Update
 from fed_ecg.beats.detection.live import AHEAD, Settled
 from fed_ecg.beats.detection.quality import FRAME_RATE
 from fed_ecg.beats.stream import Stream
 from fed_ecg.errors import FedEcgError
-from fed_ecg.recordings.limits import check_rate
-from fed_ecg.recordings.recording import Floats, N
+from fed_ecg.model.model import ModelSource, as_model
+from fed_ecg.recordings.recording import Floats, N, check_rate
 
 MAX_DELAY = 3.0  # seconds of signal from a beat to its report
 WAIT = int(MAX_DELAY * FRAME_RATE) - AHEAD - 1  # frames (2.1 s); the detector takes the rest

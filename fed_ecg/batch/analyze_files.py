@@ -7,11 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from fed_ecg.analysis.analyze import analyze
-from fed_ecg.analysis.inputs import ModelSource, as_model, model_name
 from fed_ecg.batch.workers import Death, in_processes
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import place_for_drafts
-from fed_ecg.model.model import Model
+from fed_ecg.model.model import Model, ModelSource, as_model, model_name
 from fed_ecg.reports.outputs import Draft, OutputFolder, draft_outputs
 
 UNFORESEEN = "check the file and the free memory, and if both are sound, report this as a bug"

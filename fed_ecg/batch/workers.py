@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
-from fed_ecg.parallel import Job, Result, _cores, use_threads
+from fed_ecg.parallel import CORES, Job, Result, use_threads
 
 MOST_WORKERS = 60  # Windows cannot wait for many more
 _SPAWN = multiprocessing.get_context("spawn")  # every system has it, and it is safe beside threads
@@ -32,7 +32,7 @@ def in_processes(
     Each worker is sent `function` once, and has one job at a time. Results wait in memory for their
     turn, so keep them small. Closing the generator kills the workers.
     """
-    count = min(_cores or 1, len(jobs), MOST_WORKERS)
+    count = min(CORES, len(jobs), MOST_WORKERS)
     if count <= 1:
         yield from map(function, jobs)
         return

@@ -27,7 +27,7 @@ def main() -> None:
     for request in signal.Signals:  # unwind as for Ctrl-C, so that children end
         if request.name in ("SIGTERM", "SIGHUP") and signal.getsignal(request) != signal.SIG_IGN:
             signal.signal(request, lambda number, _: sys.exit(128 + number))
-    gc.set_threshold(100_000)  # else importing torch and NeuroKit spends a second on collecting
+    gc.set_threshold(100_000)  # else importing torch spends a second on collecting
     if isinstance(sys.stdout, TextIOWrapper):  # a file's name may be in any encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     show_progress()
@@ -35,5 +35,7 @@ def main() -> None:
         app()
     except (FedEcgError, OSError) as error:
         sys.exit(f"error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"error: this command needs {error.name}; install fed-ecg with its dependencies")
     finally:
         gc.freeze()  # and as long again on the way out

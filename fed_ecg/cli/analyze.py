@@ -1,4 +1,4 @@
-"""`analyze`, `personalize` and `monitor`."""
+"""`analyze`, `personalize`, `monitor` and `export`."""
 
 import sys
 from contextlib import closing
@@ -83,8 +83,8 @@ def monitor(
     lead: Lead = None,
 ) -> None:
     """Print beats and events as JSON lines, at most 3 seconds after their samples."""
-    from fed_ecg.analysis.inputs import as_recording
     from fed_ecg.analysis.updates import json_line
+    from fed_ecg.recordings.formats import as_recording
     from fed_ecg.recordings.stream import read_stream, replay
 
     if file != "-":
@@ -98,6 +98,14 @@ def monitor(
         chunks = read_stream(stdin, lambda text: print(f"warning: {text}", file=sys.stderr), fs)
     for update in live.follow(chunks):
         print(json_line(update), flush=True)
+
+
+@commands.command()
+def export(
+    out: Annotated[Path, Option(help="The folder for the files.")], model: ModelFile = None
+) -> None:
+    """Write the detector and a model's classifier as ONNX, with a description and test vectors."""
+    print(*fed_ecg.export(out, model), sep="\n")
 
 
 def check_model_file(out: Path) -> None:

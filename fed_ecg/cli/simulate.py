@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import fed_ecg
-from fed_ecg.cli.outputs import check_model_file
+from fed_ecg.cli.analyze import check_model_file
 
 commands = typer.Typer()
 

@@ -41,9 +41,9 @@ class Model:
         return FEATURE_SETS[self.architecture.features]
 
     @property
-    def is_corrected(self) -> bool:
-        """Whether a review has added a linear correction to the network."""
-        return "correction.weight" in self.weights
+    def votes(self) -> bool:
+        """Whether like beats vote. They would outvote what a review's correction has learnt."""
+        return bool(self.architecture.like_beats) and "correction.weight" not in self.weights
 
     def part(self, prefix: str) -> Weights:
         return {name: array for name, array in self.weights.items() if name.startswith(prefix)}
@@ -61,6 +61,21 @@ class Model:
         return replace(self, fingerprints={**self.fingerprints, name: marks})
 
 
+ModelSource = str | Path | Model | None
+
+
+def as_model(model: ModelSource) -> Model:
+    """Load a model's file, by default the one in the package."""
+    return check_usable(model) if isinstance(model, Model) else load_model(model)
+
+
+def model_name(model: ModelSource) -> str:
+    """Name a model for a report."""
+    if isinstance(model, Model):
+        return f"a model trained on {model.trained_on}"
+    return Path(model).name if model else "the packaged model"
+
+
 def check_usable(model: Model) -> Model:
     """Refuse weights that would give NaN for a probability."""
     if not are_in_range(model.weights):
@@ -71,7 +86,20 @@ def check_usable(model: Model) -> Model:
 
 
 def save_model(model: Model, path: str | Path) -> None:
-    """Write a model as a safetensors file, which only its owner may read."""
+    """Write a model as a safetensors file, atomically. Only its owner may read it.
+
+    Parameters
+    ----------
+    model
+        From `load_model`, `personalize` or `pretrain`.
+    path
+        The file, which is replaced if it exists.
+
+    Raises
+    ------
+    FedEcgError
+        If the weights are NaN or huge, or the file can't be written.
+    """
     weights = {name: np.ascontiguousarray(x) for name, x in check_usable(model).weights.items()}
     description = {
         "format_version": FORMAT_VERSION,
@@ -89,7 +117,23 @@ def save_model(model: Model, path: str | Path) -> None:
 
 
 def load_model(path: str | Path | None = None) -> Model:
-    """Read a model that `save_model` wrote, by default the one in the package. Refuse a damaged one."""
+    """Read a model. No code is run from its file.
+
+    Parameters
+    ----------
+    path
+        A file that any release of fed-ecg wrote. By default, the one in the package.
+
+    Returns
+    -------
+    Model
+        Weights as NumPy arrays, with their settings. `trained_on` describes what they learnt from.
+
+    Raises
+    ------
+    FedEcgError
+        If the file is absent, damaged, or from a newer release.
+    """
     path = Path(path or PACKAGED)
     if not is_file(path):
         raise FedEcgError(f"there is no model file {path}")

@@ -20,7 +20,7 @@ LIKENESS_REACH = 12  # times the usual squared distance of the furthest like bea
 def predict(model: Model, features: Floats) -> Floats:
     """Return the probability of each class for consecutive beats of one recording."""
     probabilities, architecture = softmax(_run(model, features)[0]), model.architecture
-    if architecture.like_beats and not model.is_corrected:
+    if model.votes:
         points = model.features.likeness(features)
         probabilities = with_like_beats(probabilities, points, architecture.like_beats)
     return _normalised(probabilities ** (1 / architecture.temperature))
@@ -42,7 +42,7 @@ def graph_name(architecture: Architecture) -> str:
 
 def graph_weights(model: Model) -> dict[str, Floats]:
     """Return the weights that a model's graph takes. A correction that it lacks is all 0."""
-    shapes = packaged_graph(graph_name(model.architecture)).shapes
+    shapes = packaged_graph(graph_name(model.architecture)).inputs
     names = ("correction.weight", "correction.bias")
     return {name: np.zeros(shapes[name], np.float32) for name in names} | model.weights
 

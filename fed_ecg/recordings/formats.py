@@ -1,6 +1,7 @@
 """Open a recording in any format that we know, importing only that format's library."""
 
 from collections.abc import Callable, Sequence
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,14 @@ from fed_ecg.errors import FedEcgError
 from fed_ecg.files import WriteError, is_file
 from fed_ecg.recordings.edf import read_edf
 from fed_ecg.recordings.leads import choose_leads
-from fed_ecg.recordings.limits import RATE_TOLERANCE, check_length, check_rate
-from fed_ecg.recordings.recording import Floats, Recording
+from fed_ecg.recordings.recording import (
+    RATE_TOLERANCE,
+    Floats,
+    Recording,
+    check_length,
+    check_long_enough,
+    check_rate,
+)
 from fed_ecg.recordings.wfdb_records import read_wfdb, record_stem
 
 Reader = Callable[[Path, str | None], Recording]
@@ -24,6 +31,21 @@ READERS: dict[str, Reader] = {
     ".rec": read_edf,
 }
 WFDB_SIGNAL_FILES = (".dat", ".mat")
+Source = str | PathLike[str] | Recording | ArrayLike
+
+
+def as_recording(source: Source, fs: float | None = None, lead: str | None = None) -> Recording:
+    """Open a file, or wrap an array of shape (samples,) or (samples, channels)."""
+    if isinstance(source, Recording):
+        recording = source
+    elif isinstance(source, str | PathLike):
+        recording = read_recording(Path(source), fs, lead)
+    elif fs is None:
+        raise FedEcgError("an array has no sampling rate; pass fs, in Hz")
+    else:
+        recording = array_recording(source, fs, lead=lead)
+    check_long_enough(recording.seconds)
+    return recording
 
 
 def read_recording(path: Path, fs: float | None = None, lead: str | None = None) -> Recording:

@@ -21,7 +21,7 @@ SMOOTH = 0.15  # the mean step of a fraction; that of random digits is 1/3
 
 ONE_COLUMN = "send one plain number a line, as `cut -d, -f2` does, or name the file"
 _PAIR = re.compile(r"([-+]?\d{1,30}),(\d{1,30})")
-_CELLS = re.compile(r"\d.*[,;|:\s].*\d")
+_CELLS = re.compile(r"^\W*\d.*[,;|:\s].*\d")  # a status line starts with a word
 
 
 def replay(recording: Recording) -> Iterator[Floats]:
@@ -83,7 +83,9 @@ class _Form:
     def check(self) -> None:
         if len(self._lines) < FEWEST_LINES:
             return
-        if has_thousands_mark(np.array([value for _, value in self._lines])).any():
+        values = np.array([value for _, value in self._lines])
+        whole = np.unique(values[values == np.floor(values)])  # one such value is a sentinel
+        if len(whole) >= FEWEST_LINES and has_thousands_mark(values).any():
             raise FedEcgError(f"standard input has thousands separators; {ONE_COLUMN}")
         self._proven = self._proven or _is_one_column(self._lines)
 

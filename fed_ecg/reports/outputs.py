@@ -158,11 +158,6 @@ class OutputFolder:
                     lock.unlink()
 
 
-def summary(analysis: Analysis) -> str:
-    """Say in a line what was found."""
-    return headline(summarize(analysis))
-
-
 def shortened(name: str, room: int) -> str:
     """Cut a name so that a file's name has `room` bytes left after it."""
     while len(os.fsencode(name)) > LONGEST_NAME - room:

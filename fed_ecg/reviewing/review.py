@@ -8,17 +8,18 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from fed_ecg.analysis.inputs import ModelSource, Source, as_model, as_recording, model_name
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.model import save_model
+from fed_ecg.model.model import ModelSource, as_model, model_name, save_model
 from fed_ecg.progress import log
+from fed_ecg.recordings.formats import Source, as_recording
 from fed_ecg.recordings.labels import read_labels
 from fed_ecg.recordings.recording import Beats, Recording
 from fed_ecg.recordings.saved_labels import SUFFIX, SavedLabels, signal_digests
-from fed_ecg.reports.outputs import OutputFolder, shortened, summary
-from fed_ecg.reviewing.oracle import ask_oracle
-from fed_ecg.reviewing.session import Session
+from fed_ecg.reports.outputs import OutputFolder, shortened
+from fed_ecg.reviewing.session import Session, ask_oracle
+from fed_ecg.summary.summarize import summarize
+from fed_ecg.summary.wording import headline
 from fed_ecg.training.labelling import check_labels_fit
 
 BUDGET = 50
@@ -37,11 +38,32 @@ def review(
     port: int = 0,
     browser: bool = True,
 ) -> Analysis:
-    """Serve the review page until it is finished, or let `oracle` answer `budget` questions.
+    """Have the most informative beats of a recording labelled, and learn from each answer.
 
-    `oracle` is an annotator such as "atr", a label file, or beats. The folder `out` gets the
-    outputs of `analyze`, the labels, and the personal model. A person's earlier labels there are
-    taken up again.
+    Parameters
+    ----------
+    source, model, fs, lead
+        As for `analyze`.
+    out
+        The folder for the outputs of `analyze`, the labels and the personal model. A person's
+        earlier labels there are taken up again.
+    oracle
+        What answers in place of a person: an annotator such as "atr", a label file, or beats.
+        Without one, a local page is served until it is finished.
+    budget
+        How many questions the oracle answers; 50 by default.
+    port, browser
+        The page's port on 127.0.0.1, where 0 picks a free one, and whether to open the page.
+
+    Returns
+    -------
+    Analysis
+        The personal model's classes, with the labels on top.
+
+    Raises
+    ------
+    FedEcgError
+        If an input can't be read, has no heartbeats, or earlier work in `out` would be lost.
     """
     if oracle is None and budget is not None:
         raise FedEcgError("--budget counts an oracle's answers; add --oracle atr, or leave it out")
@@ -69,7 +91,7 @@ def review(
         personal = personal if personal is start else personal.having_seen(recording)
         extras = {model_path: partial(save_model, personal)}
         paths = [*OutputFolder(Path(out), inputs).write(analysis, extras), labels_path, model_path]
-    log.info("\n  ".join([f"{recording.name}: {summary(analysis)}", *map(str, paths)]))
+    log.info("\n  ".join([f"{recording.name}: {headline(summarize(analysis))}", *map(str, paths)]))
     return analysis
 
 

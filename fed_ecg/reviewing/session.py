@@ -13,13 +13,12 @@ from fed_ecg.beats.prepare import prepare
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.model import Model
 from fed_ecg.model.prediction import embed
-from fed_ecg.recordings.recording import Beats, Floats, Integers, N, Q, Recording
-from fed_ecg.recordings.saved_labels import Label, SavedLabels, Step, signal_digests
+from fed_ecg.recordings.recording import UNLABELLED, Beats, Floats, Integers, N, Q, Recording
+from fed_ecg.recordings.saved_labels import LABELS, Label, SavedLabels, Step, signal_digests
 from fed_ecg.reviewing.descriptions import Descriptions
 from fed_ecg.reviewing.questions import best_question
 from fed_ecg.training.correction import fit_correction
-from fed_ecg.training.examples import UNLABELLED
-from fed_ecg.training.labelling import is_near, with_review
+from fed_ecg.training.labelling import is_near, with_detected
 
 RECENT = 10  # answers by which a review is judged to have settled
 SETTLED_SHARE = 0.002  # of the beats, which those answers together may have changed
@@ -117,7 +116,7 @@ class Session:
 
     def _learn(self, saved: SavedLabels, exact: bool = False) -> None:
         self.labels = saved.beats()
-        beats = with_review(self.prepared.times, self.labels)
+        beats = with_detected(self.prepared.times, self.labels)
         if len(beats) < 2:
             raise FedEcgError("that would leave no rhythm to judge; keep at least two beats")
         self.times, self.given = beats.times, beats.classes
@@ -145,3 +144,11 @@ class Session:
         blocks = self.prepared.map_features(partial(embed, self.start), times)
         inputs, logits = zip(*blocks, strict=True)
         return np.concatenate(inputs), np.concatenate(logits)
+
+
+def ask_oracle(session: Session, reference: Beats, budget: int) -> None:
+    """Let reference annotations answer `budget` more questions about single beats, and nothing else."""
+    for _ in range(budget):
+        if (time := session.question) is None:
+            return
+        session.answer(LABELS[reference.classes_at(np.array([time]))[0]], [time])

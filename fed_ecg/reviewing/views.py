@@ -8,11 +8,10 @@ from scipy.special import softmax
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.detection.quality import readable_intervals
 from fed_ecg.beats.windows import cut
-from fed_ecg.recordings.recording import CLASSES, Floats, Integers, N
+from fed_ecg.recordings.recording import CLASSES, UNLABELLED, Floats, Integers, N
 from fed_ecg.reports.charts import CLASS_COLOURS
 from fed_ecg.reviewing.groups import MIXED, find_shapes
 from fed_ecg.reviewing.session import RECENT, Session
-from fed_ecg.training.examples import UNLABELLED
 from fed_ecg.training.labelling import is_near
 
 Json = dict[str, Any]

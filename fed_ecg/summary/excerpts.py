@@ -1,7 +1,5 @@
 """The parts of the signal that are worth showing. No others are read: days of it lie on disk."""
 
-import mmap
-import sys
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -10,6 +8,7 @@ from numpy.typing import NDArray
 from fed_ecg.analysis.episodes import RATE_INTERVALS
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.cleaning import RATE
+from fed_ecg.beats.storage import unload
 from fed_ecg.recordings.recording import CLASSES, F, Floats, Integers, Q, S, V
 from fed_ecg.summary.summary import Excerpt, RhythmTotal, Span
 from fed_ecg.summary.trends import series
@@ -123,7 +122,5 @@ def _limits(lead: Floats, readable: NDArray[np.bool_]) -> Span:
 def _read(signal: Floats, rows: slice | Integers) -> Floats:
     """Copy some rows. If they are mapped from a file, let go of the large pages that they lie in."""
     copy = np.array(signal[rows], float)
-    is_shared = isinstance(signal, np.memmap) and signal.mode != "c"  # so the file has it all
-    if is_shared and isinstance(signal.base, mmap.mmap) and sys.platform == "linux":
-        signal.base.madvise(mmap.MADV_DONTNEED)
+    unload(signal)
     return copy

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fed_ecg.errors import FedEcgError
-from fed_ecg.recordings.limits import check_long_enough
 from fed_ecg.recordings.recording import (
     SAME_BEAT,
     UNLABELLED,
@@ -17,6 +16,7 @@ from fed_ecg.recordings.recording import (
     N,
     Q,
     Recording,
+    check_long_enough,
 )
 from fed_ecg.recordings.saved_labels import signal_digests
 
@@ -67,9 +67,6 @@ def with_detected(detected: Floats, labels: Labels) -> Labels:
     order = np.argsort(times)
     classes = np.r_[labels.classes, np.full(len(others), UNLABELLED)]
     return replace(labels, times=times[order], classes=classes[order])
-
-
-with_review = with_detected
 
 
 def every_beat(recording: Recording, labels: Labels, detected: Floats) -> Labels:

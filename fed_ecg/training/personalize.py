@@ -4,9 +4,9 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from fed_ecg.analysis.inputs import ModelSource, Source, as_model, as_recording
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.model import Model
+from fed_ecg.model.model import Model, ModelSource, as_model
+from fed_ecg.recordings.formats import Source, as_recording
 from fed_ecg.recordings.labels import read_labels
 from fed_ecg.recordings.recording import Beats, Cover, Labels, Recording
 from fed_ecg.recordings.wfdb_records import record_stem

@@ -40,19 +40,25 @@ def starts(frame: int) -> tuple[int, int]:
 def gather(frame: int, raw: Floats, fs: float, cleaned: Floats, detector: Graph | None) -> Evidence:
     """Look at the signal from `starts(frame)` to as far as it is given."""
     first, history = starts(frame)
+    known = cleaned[(first - history) * FRAME :]
+    states = lead_states(raw, fs, range(first, first + ceil(len(known) / FRAME)))
+    inputs = detector_inputs(cleaned, states)
+    ((beat, noise),) = (detector or packaged_graph("detector"))(inputs)
+    local, usual = inputs["local_level"], inputs["usual_level"]
+    return Evidence(first, raw, known, states, local, usual, beat, noise)
+
+
+def detector_inputs(cleaned: Floats, states: Integers) -> dict[str, Floats]:
+    """Return the network's inputs for the last frames, whose states (leads, frames) are given."""
     leads = np.zeros((cleaned.shape[1], ceil(len(cleaned) / FRAME) * FRAME), np.float32)
     leads[:, : len(cleaned)] = cleaned.T
-    recent = leads[:, (first - history) * FRAME :]
-    count = recent.shape[1] // FRAME
-    states = lead_states(raw, fs, range(first, first + count))
+    count = states.shape[1]
+    recent = leads[:, -count * FRAME :]
     if states.any():
         recent[np.repeat(states != READABLE, FRAME, axis=1)] = 0
     local = local_level(leads)
-    local, usual = local[:, -count:], usual_level(local, count)
-    inputs = {"signal": recent, "local_level": local, "usual_level": usual}
-    ((beat, noise),) = (detector or packaged_graph("detector"))(inputs)
-    known = cleaned[(first - history) * FRAME :]
-    return Evidence(first, raw, known, states, local, usual, beat, noise)
+    usual = usual_level(local, count)
+    return {"signal": recent, "local_level": local[:, -count:], "usual_level": usual}
 
 
 def local_level(leads: Floats) -> Floats:

@@ -241,9 +241,6 @@ class ExampleSource:
         return low * (high / low) ** self.rng.random(shape, np.float32)
 
 
-Patient, Examples = AnnotatedLeads, ExampleSource  # their former names
-
-
 def _played(leads: Floats, positions: Floats) -> Floats:
     clock = np.arange(leads.shape[1])
     return np.stack([np.interp(positions, clock, lead) for lead in leads], dtype=np.float32)

@@ -48,7 +48,7 @@ class Heart:
         nothing = np.zeros((1, leads))  # before the first beat, nothing is faint or quiet
         waves = np.zeros((1, leads, len(WAVE)))
         self._beats = Sightings(np.array([-np.inf]), waves, nothing, nothing)
-        self._previous = waves.repeat(RECURS_WITHIN, axis=0)
+        self._previous: Floats = waves.repeat(RECURS_WITHIN, axis=0)
 
     def admit(self, seen: Sightings, clear: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Return which of the next detections are beats. `clear` ones have no noise before them."""
@@ -85,7 +85,9 @@ class Heart:
 def _is_beat(wave: Floats, clear: bool, latest: Floats) -> bool:
     """A faint wave is a beat only if it has the shape of many of the latest, or is narrow."""
     heights, earlier = _heights(wave), _heights(latest)
-    usual = np.minimum(median(earlier), earlier[-RECURS_WITHIN:].max(axis=0))  # a new gain counts soon
+    usual = np.minimum(
+        median(earlier), earlier[-RECURS_WITHIN:].max(axis=0)
+    )  # a new gain counts soon
     if heights.max() > FAINT * usual.max() or (heights > UNCHANGED * usual).any():
         return True
     slope, slopes = np.diff(wave[..., QRS]), np.diff(latest[..., QRS])

@@ -14,7 +14,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, conv1d
 
 from fed_ecg.beats.cleaning import RATE, clean_recording
 from fed_ecg.beats.detection.evidence import local_level
-from fed_ecg.beats.detection.examples import Examples, Patient
+from fed_ecg.beats.detection.examples import AnnotatedLeads, ExampleSource
 from fed_ecg.beats.detection.network import DetectorNetwork, save_detector
 from fed_ecg.recordings.annotations import CLASS_OF_SYMBOL, read_annotations
 from fed_ecg.recordings.databases import DS1
@@ -27,7 +27,7 @@ FLUTTER_WAVE = "!"  # found as a beat, so that ventricular flutter never reads a
 BATCH = 24
 
 
-def read_patient(path: Path) -> Patient:
+def read_patient(path: Path) -> AnnotatedLeads:
     """Read and clean an annotated two-lead record."""
     recording = read_wfdb(path)
     leads = clean_recording(recording).T
@@ -36,7 +36,7 @@ def read_patient(path: Path) -> Patient:
     is_beat = np.isin(marks.symbol, [*CLASS_OF_SYMBOL, FLUTTER_WAVE])
     is_normal = np.array([CLASS_OF_SYMBOL.get(symbol) == N for symbol in marks.symbol])
     usual = np.median(local_level(leads[:, : 1800 * RATE]), axis=1, keepdims=True)
-    return Patient(leads / usual, samples[is_beat], samples[is_beat & ~is_normal])
+    return AnnotatedLeads(leads / usual, samples[is_beat], samples[is_beat & ~is_normal])
 
 
 def read_noise(path: Path) -> Floats:
@@ -52,7 +52,7 @@ def loss_of(logits: Tensor, targets: Tensor) -> Tensor:
     return beat + 0.2 * noise + miscount.square().mean()
 
 
-def train(examples: Examples, steps: int, seed: int) -> DetectorNetwork:
+def train(examples: ExampleSource, steps: int, seed: int) -> DetectorNetwork:
     """Fit a new detector, with Muon for the inner weights and Adam for the rest."""
     torch.manual_seed(seed)
     detector = DetectorNetwork()
@@ -101,7 +101,7 @@ def main(
     """Train the beat detector on DS1 and svdb."""
     records = [data / name for name in DS1] + sorted(svdb.glob("*.hea"))
     patients = [read_patient(path) for path in records if path.stem not in hold_out.split(",")]
-    examples = Examples(patients, [read_noise(noise / name) for name in NOISES], seed)
+    examples = ExampleSource(patients, [read_noise(noise / name) for name in NOISES], seed)
     save_detector(train(examples, steps, seed), out)
 
 

@@ -1,6 +1,7 @@
 """Each beat's timing, against the rhythm around it. Intervals are logarithms, so minus is a ratio."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fed_ecg.beats.series import intervals, mean_around, median, quantile, shifted, sorted_around
 from fed_ecg.recordings.recording import Floats
@@ -44,7 +45,7 @@ def rhythm_features(times: Floats) -> tuple[Floats, Floats]:
     jitter = sorted_around(np.abs(change), 15)[:, [8, 15, 24]].T + LEAST_JITTER
 
     deviations = np.array([lateness, own - recent, following - own, pair - recent])
-    ratios = [
+    ratios: list[ArrayLike] = [
         neighbours - usual,
         sorted_around(own, 10)[:, [2, 6, 14, 18]].T - usual,
         [lasting - usual, median(own) - usual, usual - resting],

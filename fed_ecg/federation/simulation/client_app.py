@@ -100,8 +100,7 @@ def _client(context: Context) -> Client:
 
 def _answers(path: str, config: Config, model: Model) -> str:
     """Have the record's annotations answer a review's questions, and return the saved labels."""
-    from fed_ecg.reviewing.oracle import ask_oracle
-    from fed_ecg.reviewing.session import Session
+    from fed_ecg.reviewing.session import Session, ask_oracle
 
     record = read_annotated(Path(path), config.patients.lead)
     session = Session(record.recording, model)

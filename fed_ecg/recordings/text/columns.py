@@ -9,8 +9,7 @@ import pandas as pd
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings import leads
-from fed_ecg.recordings.limits import is_supported
-from fed_ecg.recordings.recording import Floats
+from fed_ecg.recordings.recording import Floats, is_supported
 from fed_ecg.recordings.text import tables
 from fed_ecg.recordings.text.timestamps import rough_period, unwrap
 

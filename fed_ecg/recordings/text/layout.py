@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fed_ecg.errors import FedEcgError
-from fed_ecg.recordings.limits import is_supported
+from fed_ecg.recordings.recording import is_supported
 from fed_ecg.recordings.text.tables import (
     CLOCK,
     NUMBER,

@@ -13,8 +13,14 @@ import pandas as pd
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import writing
 from fed_ecg.recordings.gaps import spread
-from fed_ecg.recordings.limits import MAX_DAYS, check_length, check_rate
-from fed_ecg.recordings.recording import Floats, Integers, Recording
+from fed_ecg.recordings.recording import (
+    MAX_DAYS,
+    Floats,
+    Integers,
+    Recording,
+    check_length,
+    check_rate,
+)
 from fed_ecg.recordings.text.columns import lead_columns, time_columns
 from fed_ecg.recordings.text.layout import Layout, find_layout
 from fed_ecg.recordings.text.tables import ENCODING, has_thousands_mark, numbers

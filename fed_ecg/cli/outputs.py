@@ -1,1 +1,0 @@
-from fed_ecg.cli.analyze import check_model_file as check_model_file

@@ -1,0 +1,137 @@
+"""A model's networks as ONNX files, for programs in other languages. docs/export.md explains them."""
+
+import json
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fed_ecg.beats.cleaning import RATE
+from fed_ecg.beats.detection.evidence import detector_inputs
+from fed_ecg.beats.detection.quality import FRAME
+from fed_ecg.beats.prepare import prepare
+from fed_ecg.errors import FedEcgError
+from fed_ecg.files import is_file, place_for_drafts, replace_all, writing
+from fed_ecg.graphs import Graph, graph_path
+from fed_ecg.model.model import Model, ModelSource, as_model
+from fed_ecg.model.prediction import graph_name, graph_weights, predict
+from fed_ecg.recordings.formats import array_recording
+from fed_ecg.recordings.recording import CLASSES
+from fed_ecg.recordings.synthetic import FS, synthetic_patient
+
+FORMAT, FORMAT_VERSION = "fed-ecg export", 1
+FILES = ("description.json", "detector.onnx", "classifier.onnx", "test-vectors.json")
+VECTOR_SECONDS = 16
+MEANINGS = {
+    "signal": f"One or two cleaned leads at {RATE} Hz in any unit, padded with 0 to whole frames of"
+    f" {FRAME} samples, and 0 where a lead is flat, clipped or missing",
+    "local_level": "Each lead's RMS under a Hann window of 45 frames that ends 11 frames ahead",
+    "usual_level": "The median of local_level over the 1,351 frames up to each one",
+    "beat_and_noise": "Each frame's probability of a beat (row 0) and of noise (row 1)",
+    "features": "One row a beat, with the columns that `features.columns` names",
+    "probabilities": "Of each of `classes`, after the temperature and before any vote of like beats",
+    "logits": "The same before the temperature and the softmax",
+    "embedding": "What the shared base makes of each beat",
+}
+
+
+def export(out: str | Path, model: ModelSource = None) -> list[Path]:
+    """Write the beat detector and a model's classifier as ONNX.
+
+    Parameters
+    ----------
+    out
+        The folder. An earlier export in it is replaced, and no other file is.
+    model
+        A model or its file. By default, the one in the package.
+
+    Returns
+    -------
+    list of Path
+        `description.json`, `detector.onnx`, `classifier.onnx` and `test-vectors.json`. The vectors
+        follow a synthetic strip through every step of `analyze`.
+
+    Raises
+    ------
+    FedEcgError
+        If the model can't be read, or the files can't be written.
+    """
+    paths, classifier = [Path(out, name) for name in FILES], as_model(model)
+    taken = [path for path in paths if path.exists()]
+    if taken and not (is_file(paths[0]) and FORMAT.encode() in paths[0].read_bytes()[:100]):
+        raise FedEcgError(f"{taken[0]} is from no export and would be lost; choose another --out")
+    contents = {"detector": graph_path("detector").read_bytes(), "classifier": _baked(classifier)}
+    graphs = {name: Graph(content) for name, content in contents.items()}
+    description = json.dumps(_description(classifier, graphs), indent=1).encode()
+    vectors = json.dumps(_vectors(classifier, graphs), default=np.ndarray.tolist).encode()
+    with writing(f"to {out}"), place_for_drafts(Path(out)) as place:
+        place.mkdir(0o700, parents=True)
+        drafts = [place / name for name in FILES]
+        for draft, content in zip(drafts, [description, *contents.values(), vectors], strict=True):
+            draft.touch(0o600)  # as a model's file, since it may be a patient's own
+            draft.write_bytes(content)
+        replace_all(paths, drafts)
+    return paths
+
+
+def _baked(model: Model) -> bytes:
+    """Return the model's graph with its weights inside, and with probabilities as its first output."""
+    import onnx  # the small install lacks it
+
+    whole = onnx.load(graph_path(graph_name(model.architecture)))
+    graph, make = whole.graph, onnx.helper
+    temperature = np.array(model.architecture.temperature, np.float32)
+    for name, array in (graph_weights(model) | {"temperature": temperature}).items():
+        graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    del graph.input[1:]
+    graph.node.append(make.make_node("Div", ["logits", "temperature"], ["softened"]))
+    graph.node.append(make.make_node("Softmax", ["softened"], ["probabilities"]))
+    shape: list[str | int] = ["beats", len(CLASSES)]
+    output = make.make_tensor_value_info("probabilities", onnx.TensorProto.FLOAT, shape)
+    graph.output.insert(0, output)
+    return whole.SerializeToString()
+
+
+def _description(model: Model, graphs: dict[str, Graph]) -> dict[str, Any]:
+    def tensors(shapes: dict[str, list[int | str]]) -> dict[str, Any]:
+        return {
+            name: {"type": "float32", "shape": shape, "meaning": MEANINGS[name]}
+            for name, shape in shapes.items()
+        }
+
+    return {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "classes": list(CLASSES),
+        "architecture": model.architecture.model_dump(),
+        "like_beats_vote": model.votes,
+        "graphs": {
+            f"{name}.onnx": {"inputs": tensors(graph.inputs), "outputs": tensors(graph.outputs)}
+            for name, graph in graphs.items()
+        },
+        "features": {"rate_hz": model.features.rate, "columns": model.features.columns},
+    }
+
+
+def _vectors(model: Model, graphs: dict[str, Graph]) -> dict[str, Any]:
+    raw = synthetic_patient(3, VECTOR_SECONDS)[0]
+    prepared = prepare(array_recording(raw, FS), model.features)
+    features, healthy = prepared.features(), np.zeros((2, ceil(len(prepared.signal) / FRAME)), int)
+    inputs = {
+        "detector": detector_inputs(prepared.signal, healthy),
+        "classifier": {"features": features},
+    }
+    return {
+        "format_version": FORMAT_VERSION,
+        "synthetic": True,
+        "raw": {"rate_hz": FS, "samples": raw},
+        **{
+            f"{name}.onnx": {
+                "inputs": inputs[name],
+                "outputs": dict(zip(graph.outputs, graph(inputs[name]), strict=True)),
+            }
+            for name, graph in graphs.items()
+        },
+        "beats": {"times_s": prepared.times, "probabilities": predict(model, features)},
+    }

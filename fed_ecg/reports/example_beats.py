@@ -1,1 +1,0 @@
-from fed_ecg.reports.run_report import write_example_beats as write_example_beats
