@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fed_ecg.errors import FedEcgError
-from fed_ecg.recordings import limits
 from fed_ecg.recordings.fingerprints import fingerprints
 from fed_ecg.recordings.formats import read_recording
 from fed_ecg.recordings.gaps import is_blank
@@ -277,7 +276,7 @@ def test_bad_tables_name_their_fault(tmp_path, preamble, row, message):
 
 
 def test_a_file_far_past_the_limit_is_refused_unparsed(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_DAYS", 5 / 86_400)
+    monkeypatch.setattr("fed_ecg.recordings.recording.MAX_DAYS", 5 / 86_400)
     monkeypatch.setattr(reader, "MAX_DAYS", 5 / 86_400)
     path = export(tmp_path, "time,ecg", lambda i, x: f"{i / FS},{'1.2.3' if i == 4000 else x}")
     with pytest.raises(FedEcgError, match="limit"):

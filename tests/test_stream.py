@@ -122,7 +122,7 @@ def test_the_command_gives_the_same_beats_for_commas_and_points():
     assert times == pytest.approx(truth.times, abs=0.1)
 
 
-@pytest.mark.parametrize("wild", ["inf", "1e29", "-1e38", "1e400", "1e-320"])
+@pytest.mark.parametrize("wild", ["inf", "9e14", "1e29", "-1e38", "1e400", "1e-320"])
 def test_every_line_is_json_whatever_the_samples(wild):
     cells = [f"{value:.3f}" for value in synthetic_patient(3, 10)[0][:, 0]]
     cells[1000:1100:7] = [wild] * 15

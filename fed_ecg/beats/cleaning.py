@@ -24,7 +24,8 @@ LOWEST, ORDER = 0.5, 5  # Hz and order of the Butterworth high-pass, which also 
 EDGE = 18  # samples that it sees beyond each end
 MEMORY_SECONDS = 14  # by then it has forgotten an edge
 LOBES, KAISER = 10, 5.0  # of the resampling kernel each way, and its window's shape
-ROW = 96
+LARGEST = 1e15  # in any unit; a larger sample counts as missing, since its square might overflow
+ROW = 96  # samples that the high-pass takes in one matrix product
 BLOCK_SECONDS = 460
 
 
@@ -69,8 +70,8 @@ def even_spans(length: int, most: int) -> Iterator[range]:
 def resampled(raw: Floats, fs: float, rate: int, first: float, count: int | None) -> Floats:
     """Return (leads, count) centred samples, with straight lines across the missing ones."""
     leads = np.array(raw.T, np.float32, order="C")
-    if not np.isfinite(leads).all():
-        for lead, known in zip(leads, map(np.flatnonzero, np.isfinite(leads)), strict=True):
+    if not (usable := np.abs(leads) < LARGEST).all():
+        for lead, known in zip(leads, map(np.flatnonzero, usable), strict=True):
             lead[:] = np.interp(np.arange(len(lead)), known, lead[known]) if len(known) else 0
     leads -= leads.mean(axis=1, keepdims=True)
 

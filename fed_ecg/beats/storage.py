@@ -12,6 +12,10 @@ from fed_ecg.recordings.recording import Floats
 MOST_IN_MEMORY = 2**22  # samples; 3 hours of two leads
 
 
+class _Mapping(mmap.mmap):
+    """One whose file holds all that it does, so that its pages may be dropped."""
+
+
 def stored(blocks: Iterable[tuple[int, Floats]], shape: tuple[int, int]) -> Floats:
     """Return float32 (rows, leads) with each block at its row, and 0 where there is none."""
     if shape[0] * shape[1] <= MOST_IN_MEMORY:
@@ -25,10 +29,10 @@ def stored(blocks: Iterable[tuple[int, Floats]], shape: tuple[int, int]) -> Floa
             file.seek(4 * shape[1] * row)
             file.write(block.astype(np.float32).tobytes())
         file.truncate(4 * shape[0] * shape[1])
-        return np.ndarray(shape, np.float32, mmap.mmap(file.fileno(), 0))
+        return np.ndarray(shape, np.float32, _Mapping(file.fileno(), 0))
 
 
 def unload(signal: Floats) -> None:
     """Give back the memory of what has been read from a long signal. It stays readable."""
-    if isinstance(signal.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+    if isinstance(signal.base, _Mapping) and hasattr(mmap, "MADV_DONTNEED"):
         signal.base.madvise(mmap.MADV_DONTNEED)

@@ -6,6 +6,7 @@ from fed_ecg.beats.series import median
 from fed_ecg.recordings.recording import Floats, Integers
 
 SEARCH = np.arange(-24, 25)  # samples at 180 Hz in which a QRS complex's centre is sought
+WILD = 1e4  # times the usual beat; an artefact is cut off there, so that nothing overflows
 SEARCH_WIDTH = 9  # samples, of the Gaussian that weighs them
 LEAD_WEIGHTS = np.array([1, 0.3], np.float32)
 
@@ -32,7 +33,7 @@ def qrs_centres(signal: Floats, positions: Integers) -> Floats:
     around = cut(signal, positions, np.arange(SEARCH[0] - 1, SEARCH[-1] + 2))
     energy = (around[..., 2:] - around[..., :-2]) ** 2
     weights = LEAD_WEIGHTS[: signal.shape[1]] / (median(np.einsum("blt->bl", energy)) + 1e-20)
-    energy = np.einsum("blt,l->bt", energy, weights)
+    energy = np.minimum(np.einsum("blt,l->bt", energy, weights), WILD**2)
     offsets = SEARCH.astype(np.float32)
     centres = np.zeros(len(positions), np.float32)
     for _ in range(3):  # mean shift

@@ -6,7 +6,7 @@ from fed_ecg.config import Architecture
 from fed_ecg.graphs import packaged_graph
 from fed_ecg.model.model import Model
 from fed_ecg.parallel import in_threads, one_blas_thread
-from fed_ecg.recordings.recording import CLASSES, Floats, Integers
+from fed_ecg.recordings.recording import Floats, Integers
 
 RUN_BEATS = 256  # that pass through the network, or seek their likes, at once
 VOTING_BEATS = 2500  # among which like beats are sought
@@ -64,7 +64,7 @@ def with_like_beats(probabilities: Floats, points: Floats, count: int) -> Floats
     """
     if len(points) < 2:
         return probabilities
-    voted = np.empty((len(points), len(CLASSES)), np.float32)
+    voted = np.empty_like(probabilities)
     for rows in np.array_split(np.arange(len(points)), len(points) // VOTING_BEATS + 1):
         voted[rows] = _vote(probabilities[rows], points[rows], min(count, len(rows) - 1))
     return _normalised(voted)

@@ -84,8 +84,8 @@ class _Form:
         if len(self._lines) < FEWEST_LINES:
             return
         values = np.array([value for _, value in self._lines])
-        whole = np.unique(values[values == np.floor(values)])  # one such value is a sentinel
-        if len(whole) >= FEWEST_LINES and has_thousands_mark(values).any():
+        whole = np.unique(values[values == np.floor(values)])  # a single one is a sentinel
+        if len(whole) > 1 and has_thousands_mark(values).any():
             raise FedEcgError(f"standard input has thousands separators; {ONE_COLUMN}")
         self._proven = self._proven or _is_one_column(self._lines)
 

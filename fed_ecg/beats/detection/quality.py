@@ -62,6 +62,9 @@ def lead_states(raw: Floats, fs: float, frames: range) -> Integers:
     pinned = running_mean(constant & at_rail, *half) > PINNED_SHARE
     flat = running_max(running_min(low, *half) == running_max(high, *half), *half)
     states[pinned & (running_max(flat, *half) == 0)] = CLIPPED
+    if len(clipped := np.flatnonzero(states.any(axis=0))):  # a value that flickers is at no rail
+        flickers = np.isfinite(held_span(raw, fs, clipped).T) & (states[:, clipped] == CLIPPED)
+        flat[:, clipped] += flickers
     states[flat > 0] = FLAT
     states[missing] = MISSING
     return states

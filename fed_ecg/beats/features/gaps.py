@@ -54,7 +54,7 @@ def leads_off(signal: Floats, positions: Integers) -> NDArray[np.bool_]:
     slopes = waves[..., 1:] - waves[..., :-1]
     steepness = np.sqrt(np.einsum("...i,...i", slopes, slopes))
     usual = quantile(steepness, 0.75)
-    strength = steepness / (np.maximum(usual, usual.max() / 2) + 1e-30)
+    strength = steepness / (np.maximum(usual, usual.max() / 2) + 1e-20)
     if not (weak := strength < WEAK).any():
         return weak
     waves -= waves.mean(axis=2, keepdims=True)

@@ -14,7 +14,7 @@ from fed_ecg.beats.features.rhythm import OWN_INTERVALS, rhythm_features
 from fed_ecg.beats.features.shape import LEAD_SIZE, OFFSETS, shape_features
 from fed_ecg.beats.series import intervals, mean_around, shifted
 from fed_ecg.beats.storage import unload
-from fed_ecg.beats.windows import cut, qrs_centres, upright_scale
+from fed_ecg.beats.windows import WILD, cut, qrs_centres, upright_scale
 from fed_ecg.parallel import one_blas_thread, streamed
 from fed_ecg.recordings.recording import Floats, Integers
 
@@ -86,7 +86,7 @@ class FeatureSet:
 def _window(cleaned: Floats, positions: Integers) -> Floats:
     """The patent's 304: 300 samples of the main lead around the R peak, and 4 RR intervals."""
     windows = cut(cleaned[:, :1], positions, WINDOW)
-    windows *= upright_scale(np.median(windows[..., 70:130], axis=0))
+    windows = (windows * upright_scale(np.median(windows[..., 70:130], axis=0))).clip(-WILD, WILD)
     before = intervals(positions / 360)
     overall = np.full_like(before, before.mean())
     return np.column_stack(

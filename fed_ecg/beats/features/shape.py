@@ -3,7 +3,7 @@
 import numpy as np
 
 from fed_ecg.beats.series import mean_around, median, quantile, shifted
-from fed_ecg.beats.windows import upright_scale
+from fed_ecg.beats.windows import WILD, upright_scale
 from fed_ecg.recordings.recording import Floats
 
 # Samples at 180 Hz from the centre of the QRS complex, denser where the signal is faster.
@@ -53,7 +53,7 @@ def shape_features(windows: Floats, lateness: Floats) -> Floats:
     on_time = lateness >= min(EARLY, float(quantile(lateness, 0.85)))
     overall = _ordinary_beat(windows[on_time])
     scale = upright_scale(overall[:, QRS])
-    windows, overall = windows * scale, overall * scale
+    windows, overall = np.minimum(np.maximum(windows * scale, -WILD), WILD), overall * scale
     beat, overall_parts = _times(windows, SPLIT), overall @ SPLIT
 
     # The local template follows posture and rate. It averages the ordinary beats nearby.
