@@ -15,7 +15,7 @@ from fed_ecg.beats.features.sets import FEATURE_SETS
 from fed_ecg.config import Architecture, Personal, Schedule
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.model import Model
-from fed_ecg.model.prediction import predict, with_like_beats
+from fed_ecg.model.prediction import predict, votes
 from fed_ecg.recordings.recording import Beats, V
 from fed_ecg.recordings.synthetic import FS, synthetic_patient
 from fed_ecg.training.examples import Examples
@@ -66,10 +66,20 @@ def test_a_remix_keeps_every_beat_in_order(seed, count, leads):
 def test_like_beats_outvote_a_doubtful_call_but_not_a_lone_beat():
     points = np.random.default_rng(0).normal(size=(300, 8))
     points[1] += 100
-    probabilities = np.array([[0.3, 0.7]] * 2 + [[1.0, 0.0]] * 298)
-    voted = with_like_beats(probabilities, points, 9)
-    assert voted[0].argmax() == 0 and np.allclose(voted[1], probabilities[1])
-    assert np.allclose(with_like_beats(probabilities[:1], points[:1], 9), probabilities[:1])
+    voted, voters, weights = votes(points, 9)
+    own = weights[voted == voters]
+    others = np.bincount(voted, weights) - own
+    assert others[0] > own[0] and others[1] < 1e-6 * own[1]
+    assert [each.tolist() for each in votes(points[:1], 9)] == [[0], [0], [1]]
+
+
+@given(st.integers(0, len(BEATS) - 1), st.integers(1, 9))
+def test_some_beats_get_what_they_get_among_all(first, count):
+    model, some = fed_ecg.load_model(), slice(first, first + count)
+    features = model.features.extract(CLEANED, BEATS.times)
+    np.testing.assert_allclose(
+        predict(model, features, some), predict(model, features)[some], atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("network", NETWORKS)

@@ -1,6 +1,6 @@
 """A whole recording, from its raw signal to labelled beats."""
 
-from fed_ecg.analysis.classify import beat_classes, beat_probabilities
+from fed_ecg.analysis.classify import beat_probabilities, with_q_rules
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.cleaning import even_spans
 from fed_ecg.beats.prepare import prepare
@@ -54,12 +54,13 @@ def analyze(
     classifier, recording = as_model(model), as_recording(source, fs, lead)
     prepared = prepare(recording, classifier.features)
     probabilities = beat_probabilities(classifier, prepared)
+    classes = with_q_rules(prepared, prepared.times, probabilities.argmax(axis=1))
     return Analysis(
         name=recording.name,
         fs=recording.fs,
         leads=recording.leads,
         signal=prepared.signal,
-        beats=Beats(prepared.times, beat_classes(prepared, prepared.times, probabilities)),
+        beats=Beats(prepared.times, classes),
         probabilities=probabilities,
         unreadable=prepared.unreadable,
         model_name=model_name(model),

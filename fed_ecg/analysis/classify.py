@@ -28,12 +28,9 @@ def beat_probabilities(model: Model, prepared: Prepared) -> Floats:
     return np.concatenate([np.empty((0, len(CLASSES)), np.float32), *blocks])
 
 
-def beat_classes(prepared: Prepared, times: Floats, probabilities: Floats) -> Integers:
-    """Return each beat's likeliest class.
-
-    A beat that only looks ectopic, because it is paced, has faded or is partly lost, is Q.
-    """
-    classes, count = probabilities.argmax(axis=1), len(times) // RULED_BEATS + 1
+def with_q_rules(prepared: Prepared, times: Floats, calls: Integers) -> Integers:
+    """Return the classes, with Q where a beat only looks ectopic: paced, faded or partly lost."""
+    classes, count = calls.copy(), len(times) // RULED_BEATS + 1
     for block in map(Beats, np.array_split(times, count), np.array_split(classes, count)):
         block.classes[paced(prepared.signal, block)] = Q
         if (is_wide := (block.classes == V) | (block.classes == F)).any():

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fed_ecg.analysis.classify import beat_classes, beat_probabilities
+from fed_ecg.analysis.classify import with_q_rules
 from fed_ecg.analysis.updates import Reporter, Update
 from fed_ecg.beats.detection.live import AHEAD, Settled
 from fed_ecg.beats.detection.quality import FRAME_RATE
 from fed_ecg.beats.stream import Stream
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.model import ModelSource, as_model
+from fed_ecg.model.prediction import predict
 from fed_ecg.recordings.recording import Floats, N, check_rate
 
 MAX_DELAY = 3.0  # seconds of signal from a beat to its report
@@ -55,6 +56,7 @@ class Monitor:
         self.fs, self.leads, self.model = fs, leads, as_model(model)
         self._stream, self._reporter = Stream(fs, leads, self.model.features), Reporter()
         self._waiting = 0  # the last of the stream's beats, which have no class yet
+        self._calls = np.empty(0, int)  # the likeliest classes of those before them
         self._finished = False
 
     def push(self, samples: ArrayLike) -> list[Update]:
@@ -118,12 +120,15 @@ class Monitor:
         return updates + self._reporter.lasting(detector.settled_seconds)
 
     def _classify(self, beats: range) -> list[Update]:
-        recent, updates = self._stream.recent(), []
-        probabilities = beat_probabilities(self.model, recent)
-        classes = probabilities.argmax(axis=1)
-        if (classes[beats.start : beats.stop] != N).any():  # only these may turn out to be Q
-            classes = beat_classes(recent, recent.times, probabilities)
-        for index in beats:
-            time, kind = float(self._stream.times[index]), int(classes[index])
-            updates += self._reporter.beat(time, kind, float(probabilities[index, kind]))
-        return updates
+        recent, new = self._stream.recent(), slice(beats.start, beats.stop)
+        probabilities = predict(self.model, recent.features(), new)
+        self._calls = np.append(self._calls, probabilities.argmax(axis=1))[-beats.stop :]
+        classes = self._calls[new]
+        if (classes != N).any():  # only these may turn out to be Q
+            classes = with_q_rules(recent, recent.times[: beats.stop], self._calls)[new]
+        each = zip(self._stream.times[new].tolist(), classes.tolist(), probabilities, strict=True)
+        return [
+            update
+            for time, kind, row in each
+            for update in self._reporter.beat(time, kind, float(row[kind]))
+        ]

@@ -49,6 +49,11 @@ def quantile(values: Floats, share: float) -> Floats:
     return low + (ordered[int(below) + 1] - low) * fraction if fraction else low
 
 
+def squashed(values: Floats) -> Floats:
+    """The inverse hyperbolic sine: linear near 0, logarithmic beyond 1. NumPy's is 5 times slower."""
+    return np.copysign(np.log(np.abs(values) + np.sqrt(values * values + 1)), values)
+
+
 def mirrored(series: NDArray, back: int, ahead: int, axis: int = -1) -> NDArray:
     """Extend a series at both ends."""
     return series.take(_mirror(series.shape[axis], back, ahead, "symmetric"), axis)
@@ -77,4 +82,7 @@ def _mirror(length: int, back: int, ahead: int, mode: Literal["reflect", "symmet
 def _cached_mirror(
     length: int, back: int, ahead: int, mode: Literal["reflect", "symmetric"]
 ) -> Integers:
-    return np.pad(np.arange(length), (back, ahead), mode)
+    turn = mode == "symmetric"  # whether the end value is repeated
+    period = max(1, 2 * (length - 1 + turn))
+    index = np.arange(-back, length + ahead) % period
+    return np.minimum(index, period - turn - index)

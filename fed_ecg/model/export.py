@@ -27,7 +27,8 @@ MEANINGS = {
     "signal": f"One or two cleaned leads at {RATE} Hz in any unit, padded with 0 to whole frames of"
     f" {FRAME} samples, and 0 where a lead is flat, clipped or missing",
     "local_level": "Each lead's RMS under a Hann window of 45 frames that ends 11 frames ahead",
-    "usual_level": "The median of local_level over the 1,351 frames up to each one",
+    "usual_level": "The median of local_level over the 1,351 frames up to each one, or local_level"
+    " itself where that is over 100 times as high",
     "beat_and_noise": "Each frame's probability of a beat (row 0) and of noise (row 1)",
     "features": "One row a beat, with the columns that `features.columns` names",
     "probabilities": "Of each of `classes`, after the temperature and before any vote of like beats",

@@ -6,8 +6,11 @@ from fed_ecg.config import Architecture
 from fed_ecg.graphs import packaged_graph
 from fed_ecg.model.model import Model
 from fed_ecg.parallel import in_threads, one_blas_thread
-from fed_ecg.recordings.recording import Floats, Integers
+from fed_ecg.recordings.recording import CLASSES, Floats, Integers
 
+Votes = tuple[Integers, Integers, Floats]  # the beat voted on, ascending; the voter; the weight
+
+EVERY = slice(None)
 RUN_BEATS = 256  # that pass through the network, or seek their likes, at once
 VOTING_BEATS = 2500  # among which like beats are sought
 OWN_VOTES = 6  # against at most one of each like beat
@@ -17,13 +20,18 @@ ENOUGH_BEATS = (
 LIKENESS_REACH = 12  # times the usual squared distance of the furthest like beat
 
 
-def predict(model: Model, features: Floats) -> Floats:
-    """Return the probability of each class for consecutive beats of one recording."""
-    probabilities, architecture = softmax(_run(model, features)[0]), model.architecture
-    if model.votes:
-        points = model.features.likeness(features)
-        probabilities = with_like_beats(probabilities, points, architecture.like_beats)
-    return _normalised(probabilities ** (1 / architecture.temperature))
+def predict(model: Model, features: Floats, beats: slice = EVERY) -> Floats:
+    """Return the probability of each class for consecutive beats of one recording, or some of them."""
+    if not len(features):
+        return np.empty((0, len(CLASSES)), np.float32)
+    count, wanted = model.architecture.like_beats * model.votes, np.arange(len(features))[beats]
+    voted, voters, weights = votes(model.features.likeness(features), count)
+    counts = (voted >= wanted[:1]) & (voted <= wanted[-1:])
+    voted, voters, weights = voted[counts], voters[counts], weights[counts]
+    needed = np.flatnonzero(np.bincount(voters))
+    own = softmax(_run(model, features[needed])[0])[needed.searchsorted(voters)]
+    totals = np.add.reduceat(weights[:, None] * own, voted.searchsorted(wanted))
+    return _normalised(_normalised(totals) ** (1 / model.architecture.temperature))
 
 
 def embed(model: Model, features: Floats) -> tuple[Floats, Floats]:
@@ -56,22 +64,25 @@ def _run(model: Model, features: Floats) -> list[Floats]:
     return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]
 
 
-def with_like_beats(probabilities: Floats, points: Floats, count: int) -> Floats:
-    """Average each beat's probabilities with those of the `count` beats nearest to it in `points`.
+def votes(points: Floats, count: int) -> Votes:
+    """Return each beat's vote on itself, and those of the `count` beats nearest to it in `points`.
 
     Beats of one recording that look alike and are timed alike should share a class. Distant ones
     hardly vote, so a beat that is the only one of its kind keeps its class.
     """
-    if len(points) < 2:
-        return probabilities
-    voted = np.empty_like(probabilities)
-    for rows in np.array_split(np.arange(len(points)), len(points) // VOTING_BEATS + 1):
-        voted[rows] = _vote(probabilities[rows], points[rows], min(count, len(rows) - 1))
-    return _normalised(voted)
+    everyone = np.arange(len(points))
+    if not count or len(points) < 2:
+        return everyone, everyone, np.ones(len(points), np.float32)
+    parts = []
+    for rows in np.array_split(everyone, len(points) // VOTING_BEATS + 1):
+        voted, voters, weights = _votes(points[rows], min(count, len(rows) - 1))
+        parts.append((voted + rows[0], voters + rows[0], weights))
+    voted, voters, weights = map(np.concatenate, zip(*parts, strict=True))
+    return voted, voters, weights
 
 
 @one_blas_thread()
-def _vote(probabilities: Floats, points: Floats, count: int) -> Floats:
+def _votes(points: Floats, count: int) -> Votes:
     lengths = np.vecdot(points, points)
 
     def search(start: int) -> tuple[Floats, Integers, Integers, Floats]:
@@ -79,21 +90,19 @@ def _vote(probabilities: Floats, points: Floats, count: int) -> Floats:
         rows = slice(start, start + RUN_BEATS)
         partial = -2 * points[rows] @ points.T  # a squared distance, but for the row's own length
         partial += lengths
-        np.fill_diagonal(partial[:, rows], np.inf)
-        furthest = np.partition(partial, count - 1)[:, count - 1]  # far faster than `argpartition`
+        np.fill_diagonal(partial[:, rows], -np.inf)
+        furthest = np.partition(partial, count)[:, count]  # far faster than `argpartition`
         pairs = np.flatnonzero(partial <= furthest[:, None])
-        beats, likes = np.divmod(start * len(points) + pairs, len(points))
-        return furthest + lengths[rows], beats, likes, partial.ravel()[pairs] + lengths[beats]
+        voted, voters = np.divmod(start * len(points) + pairs, len(points))
+        return furthest + lengths[rows], voted, voters, partial.ravel()[pairs] + lengths[voted]
 
     parts = in_threads(search, range(0, len(points), RUN_BEATS))
-    furthest, beats, likes, squared = map(np.concatenate, zip(*parts, strict=True))
+    furthest, voted, voters, squared = map(np.concatenate, zip(*parts, strict=True))
     reach = LIKENESS_REACH * max(1e-6, np.sort(furthest)[(len(points) - 1) // 2])
-    votes = np.exp(-np.maximum(squared, 1e-6) / reach) * min(1, len(points) / ENOUGH_BEATS)
-    votes *= (count / np.bincount(beats))[beats]  # beats that tie share their votes
-    firsts = beats.searchsorted(np.arange(len(points)))
-    return OWN_VOTES * probabilities + np.add.reduceat(
-        votes[:, None] * probabilities[likes], firsts
-    )
+    weights = np.exp(-np.maximum(squared, 1e-6) / reach) * min(1, len(points) / ENOUGH_BEATS)
+    weights *= (count / (np.bincount(voted) - 1))[voted]  # beats that tie share their votes
+    weights[voted == voters] = OWN_VOTES
+    return voted, voters, weights
 
 
 def _normalised(weights: Floats) -> Floats:

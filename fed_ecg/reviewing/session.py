@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from fed_ecg.analysis.analyze import origin_of
-from fed_ecg.analysis.classify import beat_classes
+from fed_ecg.analysis.classify import with_q_rules
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.prepare import prepare
 from fed_ecg.errors import FedEcgError
@@ -137,7 +137,7 @@ class Session:
 
     def _q_by_rule(self, logits: Floats) -> Floats:
         """Return the times of paced and of cut beats. This is too slow to follow each label."""
-        classes = beat_classes(self.prepared, self.times, logits)
+        classes = with_q_rules(self.prepared, self.times, logits.argmax(axis=1))
         return self.times[classes == Q]
 
     def _describe(self, times: Floats) -> tuple[Floats, Floats]:

@@ -12,9 +12,10 @@ from fed_ecg.graphs import Graph, packaged_graph
 from fed_ecg.recordings.recording import Floats, Integers
 
 MEMORY = 1351  # frames (a minute) over which a lead's usual level is taken
-CONTEXT = 135  # frames (6 s) before a frame that reach it through the network and the local level
+CONTEXT = 115  # frames (5 s) before a frame that reach it through the network, or as lasting noise
 AHEAD = 27  # and after it (1.2 s)
 LEVEL_WINDOW = np.hanning(47)[1:-1] / 23  # 2 s
+BLANK = 0.01  # of the local level; a usual level below it is that of a gap, and tells nothing
 LEVEL_AHEAD = 11  # frames (0.5 s) of it
 
 
@@ -57,8 +58,9 @@ def detector_inputs(cleaned: Floats, states: Integers) -> dict[str, Floats]:
     if states.any():
         recent[np.repeat(states != READABLE, FRAME, axis=1)] = 0
     local = local_level(leads)
-    usual = usual_level(local, count)
-    return {"signal": recent, "local_level": local[:, -count:], "usual_level": usual}
+    local, usual = local[:, -count:], usual_level(local, count)
+    usual = np.where(usual < BLANK * local, local, usual)
+    return {"signal": recent, "local_level": local, "usual_level": usual}
 
 
 def local_level(leads: Floats) -> Floats:

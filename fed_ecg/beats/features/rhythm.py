@@ -3,7 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fed_ecg.beats.series import intervals, mean_around, median, quantile, shifted, sorted_around
+from fed_ecg.beats.series import (
+    intervals,
+    mean_around,
+    median,
+    quantile,
+    shifted,
+    sorted_around,
+    squashed,
+)
 from fed_ecg.recordings.recording import Floats
 
 NEIGHBOURS = np.arange(-5, 4)  # 0 is the interval that ends at the beat, and 1 the one after it
@@ -55,8 +63,8 @@ def rhythm_features(times: Floats) -> tuple[Floats, Floats]:
     ]
     unrest = [8 * np.minimum(np.abs(lateness), FAR_OFF), 2.0 * (np.abs(lateness) < ON_TIME)]
     columns = [
-        np.arcsinh(RATIO_GAIN * np.concatenate(ratios, dtype=np.float32)),
-        np.arcsinh(deviations[:, None] / jitter[:2] / 2).reshape(-1, len(times)),
+        squashed(RATIO_GAIN * np.concatenate(ratios, dtype=np.float32)),
+        squashed(deviations[:, None] / jitter[:2] / 2).reshape(-1, len(times)),
         INTERVAL_GAIN * np.array([usual, own]) + INTERVAL_SHIFT,
         np.log(jitter) + JITTER_SHIFT,
         mean_around(np.transpose(unrest)).T,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fed_ecg.beats.series import mean_around, median, quantile, shifted
+from fed_ecg.beats.series import mean_around, median, quantile, shifted, squashed
 from fed_ecg.beats.windows import WILD, upright_scale
 from fed_ecg.recordings.recording import Floats
 
@@ -88,7 +88,7 @@ def shape_features(windows: Floats, lateness: Floats) -> Floats:
     )
 
     features = np.ones((*windows.shape[:2], LEAD_SIZE), np.float32)
-    features[..., : len(OFFSETS)] = np.arcsinh(6 * (windows - local))
+    features[..., : len(OFFSETS)] = squashed(6 * (windows - local))
     by_wave = contrasts[..., : len(WAVES)].transpose(1, 2, 3, 0)
     features[..., len(OFFSETS) : -4] = by_wave.reshape(*windows.shape[:2], -1)
     for column, level in ((-4, own_level), (-3, local_level)):
