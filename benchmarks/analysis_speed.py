@@ -26,7 +26,8 @@ LIVE_CHUNK = FS // 4
 PYTHON, FED_ECG = [sys.executable, "-c"], [sys.executable, "-m", "fed_ecg"]
 STOCK = (
     "import sys, neurokit2, wfdb;"
-    "neurokit2.ecg_process(wfdb.read_record(sys.argv[1]).signals.values[:, 0], 360)"
+    "record = wfdb.read_record(sys.argv[1], layout='expanded', channels=[0]);"
+    "neurokit2.ecg_process(record.signals.values[0], 360)"
 )
 
 

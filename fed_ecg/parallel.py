@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain, islice
 from threading import Lock, local
 from typing import TypeVar
@@ -51,6 +51,15 @@ def streamed(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+class computed_once(cached_property[Result]):
+    """In Python 3.11, `cached_property` makes the threads of all instances take turns."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Result:  # type: ignore[override]
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self.attrname or "", self.func(instance))
 
 
 _lock, _limit, _users = Lock(), ExitStack(), 0

@@ -7,13 +7,13 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import fed_ecg
-from fed_ecg.beats import prepare as preparation
 from fed_ecg.config import load_config
 from fed_ecg.federation.client import Client
 from fed_ecg.model.prediction import predict
 from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.recording import UNLABELLED, Cover, Labels, N, Recording, S, V
 from fed_ecg.recordings.synthetic import FS, synthetic_patient
+from fed_ecg.training import cohort
 from fed_ecg.training.cohort import Cohort, LabelledRecording
 from fed_ecg.training.labelling import usable_labels
 from fed_ecg.training.stages import guess_classes, train_personal
@@ -54,8 +54,8 @@ def test_detected_beats_fill_in_where_labels_do_not_reach(chosen, cover):
 
 
 def test_a_recording_is_prepared_once_and_a_cached_one_never(monkeypatch):
-    calls, prepare = [], preparation.prepare
-    monkeypatch.setattr(preparation, "prepare", lambda *x: calls.append(x) or prepare(*x))
+    calls, prepare = [], cohort.prepare
+    monkeypatch.setattr(cohort, "prepare", lambda *x: calls.append(x) or prepare(*x))
     first, second = (
         Cohort.of_one(RECORDING, TRUTH.between(0, 60), "relative", use_cache=True).practice(1, 0)
         for _ in range(2)

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,14 +10,12 @@ from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.detection.quality import REASONS, STATES, Stretch, lost_edges
 from fed_ecg.beats.features.gaps import excess, spliced
 from fed_ecg.beats.features.sets import FEATURE_SETS
+from fed_ecg.beats.prepare import Prepared, prepare
 from fed_ecg.cache import Arrays, cached, digest
-from fed_ecg.parallel import in_threads, one_blas_thread
+from fed_ecg.parallel import computed_once, in_threads, one_blas_thread
 from fed_ecg.recordings.recording import Beats, Cover, Floats, Integers, Labels, Recording
 from fed_ecg.training.examples import Examples, remixed_examples
 from fed_ecg.training.labelling import every_beat
-
-if TYPE_CHECKING:
-    from fed_ecg.beats.prepare import Prepared
 
 MOST_GUESSES = 2500  # so that a long recording doesn't crowd out the remixes
 
@@ -32,19 +29,19 @@ class LabelledRecording:
     feature_set: str
     use_cache: bool = False
 
-    @cached_property
+    @computed_once
     def beats(self) -> Labels:
         """The labelled beats and all others, except those of which the signal is lost."""
         beats, edges = self._every_beat, lost_edges(self._found[1])
         return beats[edges.searchsorted(beats.times, "right") % 2 == 0]
 
-    @cached_property
+    @computed_once
     def features(self) -> Floats:
         """One row for each of `beats`."""
         times = self.beats.times
         return self._kept(lambda: {"all": self._prepared.features(times)}, "features", times)["all"]
 
-    @cached_property
+    @computed_once
     def examples(self) -> Examples:
         return Examples(self.features, self.beats.classes).labelled()
 
@@ -79,18 +76,16 @@ class LabelledRecording:
 
         return Examples(**self._kept(compute, "practice", times, classes, remixes, seed, guesses))
 
-    @cached_property
+    @computed_once
     def digest(self) -> str:
         """Identifies all that the features depend on."""
         return digest(self.feature_set, self.recording.fs, self._every_beat.times, *self._samples)
 
-    @cached_property
-    def _prepared(self) -> "Prepared":
-        from fed_ecg.beats.prepare import prepare  # slow to import, and cached runs never need it
-
+    @computed_once
+    def _prepared(self) -> Prepared:
         return prepare(self.recording, FEATURE_SETS[self.feature_set])
 
-    @cached_property
+    @computed_once
     def _found(self) -> tuple[Floats, list[Stretch]]:
         """The detected beats and the unreadable time."""
 
@@ -104,13 +99,13 @@ class LabelledRecording:
             Stretch(start, stop, REASONS[int(why)]) for start, stop, why in rows
         ]
 
-    @cached_property
+    @computed_once
     def _every_beat(self) -> Labels:
         if self.labels.cover is Cover.RECORDING:
             return self.labels
         return every_beat(self.recording, self.labels, self._found[0])
 
-    @cached_property
+    @computed_once
     def _samples(self) -> list[str]:
         """A digest of each block of samples."""
         read, length, block = self.recording.read, self.recording.length, 2**20

@@ -52,7 +52,9 @@ class _Classifier(nn.Module):
 
 def trace_detector(network: DetectorNetwork) -> bytes:
     leads, frames = Dim("leads"), Dim("frames")
-    inputs = (torch.ones(2, 100 * FRAME), torch.ones(2, 100), torch.ones(2, 100))
+    inputs = tuple(
+        torch.ones(4, 100 * n) for n in (FRAME, 1, 1)
+    )  # with 2 leads it would fix that number
     shapes = [{0: leads, 1: FRAME * frames}, *[{0: leads, 1: frames}] * 2]
     names = ["signal", "local_level", "usual_level"], ["beat_and_noise"]
     return _trace(_Detector(network), inputs, shapes, *names)

@@ -9,7 +9,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, pad, relu
+from torch.nn.functional import conv2d, max_pool2d, pad, relu
 
 from fed_ecg.beats.detection.quality import FRAME
 from fed_ecg.errors import FedEcgError
@@ -86,8 +86,9 @@ class DetectorNetwork(nn.Module):
         """
         levels = torch.stack([local + usual / 50, local / 2 + usual], dim=1).clamp_min(1e-30)
         views = signal[:, None].unflatten(3, (-1, FRAME)) / levels[..., None]
-        leads = self.lead(views.flatten(3))
-        stronger = torch.maximum(leads[:, :, :1], leads[:, :, -1:])
+        stronger = max_pool2d(
+            self.lead(views.flatten(3)), (3, 1), (2, 1), (1, 0)
+        )  # of 1 or 2 leads
         return self.rhythm(stronger)[:, :, 0]
 
 
