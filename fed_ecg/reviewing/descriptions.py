@@ -9,7 +9,7 @@ import numpy as np
 from fed_ecg.beats.features.sets import BLOCK_BEATS, CONTEXT_BEATS
 from fed_ecg.recordings.recording import Floats, Integers
 
-Describe = Callable[[Floats], tuple[Floats, Floats]]  # beats' times to `training.embed`'s results
+Describe = Callable[[Floats], tuple[Floats, Floats]]  # beats' times to what `embed` gives
 
 
 @dataclass(frozen=True)
