@@ -243,3 +243,8 @@ def test_real_records_that_the_detector_never_saw(mitdb, name):
     recording = read_wfdb(mitdb / name)
     beats = beats_of(read_annotations(mitdb / f"{name}.atr"), recording.fs)
     assert errors(find_beats(recording, clean_recording(recording)), beats.times) <= 8
+
+
+@pytest.mark.parametrize("chunk", [[], np.empty((0, 1))])
+def test_an_empty_chunk_settles_nothing(chunk):
+    assert len(LiveDetector(FS).push(chunk).cleaned) == 0

@@ -138,6 +138,7 @@ def test_exported_graphs_are_as_described_and_give_their_vectors(model, tmp_path
     np.testing.assert_allclose(
         classifier["outputs"]["probabilities"], analysis.probabilities, atol=tolerance
     )
+    assert description["graphs"]["classifier.onnx"]["inputs"]["features"]["shape"][0] == "beats"
     columns = description["features"]["columns"]
     assert len(set(columns)) == len(classifier["inputs"]["features"][0])
 

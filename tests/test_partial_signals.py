@@ -65,3 +65,12 @@ def test_a_real_record_whose_main_lead_goes_flat_gets_no_ventricular_beat(mitdb)
     counts = np.bincount(fed_ecg.analyze(signal, 360).beats.classes, minlength=len(CLASSES))
     assert counts[[S, V, F]].tolist() == [4, 0, 0]
     assert counts[N] > 360 and counts[Q] <= 3  # the second lead fades for three beats
+
+
+def test_a_dropout_at_one_beat_does_not_split_a_ventricular_run(mitdb):
+    assert set(fed_ecg.analyze(mitdb / "223").beats.between(618, 627).classes) == {V}
+
+
+def test_samples_too_large_to_compute_with_are_unreadable_and_no_pause():
+    analysis = fed_ecg.analyze(1e20 * (SIGNAL[: 20 * FS] + 9), FS)
+    assert (analysis.unreadable, analysis.episodes) == ([(0, 20, "missing")], [])

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from fed_ecg.analysis.classify import with_q_rules
 from fed_ecg.analysis.updates import Reporter, Update
+from fed_ecg.beats.cleaning import LARGEST
 from fed_ecg.beats.detection.live import AHEAD, Settled
 from fed_ecg.beats.detection.quality import FRAME_RATE
 from fed_ecg.beats.stream import Stream
@@ -17,6 +18,7 @@ from fed_ecg.recordings.recording import Floats, N, check_rate
 
 MAX_DELAY = 3.0  # seconds of signal from a beat to its report
 WAIT = int(MAX_DELAY * FRAME_RATE) - AHEAD - 1  # frames (2.1 s); the detector takes the rest
+IDLE = 18  # frames (0.8 s) of a step while no beat is waiting, as in a pause
 
 
 class Monitor:
@@ -102,7 +104,7 @@ class Monitor:
             raise FedEcgError(f"the samples must be an array of numbers ({error})") from error
         if rows.size and rows.shape[1:] != (self.leads,) and (rows.ndim > 1 or self.leads > 1):
             raise FedEcgError(f"the chunk's shape is {rows.shape}; pass (samples, {self.leads})")
-        return np.where(np.abs(rows) < 1e30, rows, np.nan).reshape(-1, self.leads)
+        return np.where(np.abs(rows) < LARGEST, rows, np.nan).reshape(-1, self.leads)
 
     def _step(self, settled: Settled) -> list[Update]:
         """Report the beats that have a next one or can wait no longer, and plan the next step.
@@ -116,7 +118,7 @@ class Monitor:
         still_waiting = int(left > 0 and not self._finished)
         if self._waiting > still_waiting:
             updates += self._classify(range(len(times) - self._waiting, len(times) - still_waiting))
-        self._waiting, detector.step = still_waiting, left if still_waiting else WAIT
+        self._waiting, detector.step = still_waiting, left if still_waiting else IDLE
         return updates + self._reporter.lasting(detector.settled_seconds)
 
     def _classify(self, beats: range) -> list[Update]:

@@ -1,4 +1,4 @@
-"""A model's networks as ONNX files, for programs in other languages. docs/export.md explains them."""
+"""A model's networks as ONNX files, for programs in other languages. docs/devices.md explains them."""
 
 import json
 from math import ceil
@@ -85,7 +85,9 @@ def _baked(model: Model) -> bytes:
     temperature = np.array(model.architecture.temperature, np.float32)
     for name, array in (graph_weights(model) | {"temperature": temperature}).items():
         graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-    del graph.input[1:]
+    del graph.input[1:], graph.value_info[:]
+    for each in (*graph.input, *graph.output):
+        each.type.tensor_type.shape.dim[0].dim_param = "beats"
     graph.node.append(make.make_node("Div", ["logits", "temperature"], ["softened"]))
     graph.node.append(make.make_node("Softmax", ["softened"], ["probabilities"]))
     shape: list[str | int] = ["beats", len(CLASSES)]

@@ -6,6 +6,7 @@ from math import ceil
 import bottleneck
 import numpy as np
 
+from fed_ecg.beats.cleaning import LARGEST
 from fed_ecg.beats.detection.quality import FRAME, READABLE, lead_states
 from fed_ecg.beats.series import mirrored
 from fed_ecg.graphs import Graph, packaged_graph
@@ -41,6 +42,8 @@ def starts(frame: int) -> tuple[int, int]:
 def gather(frame: int, raw: Floats, fs: float, cleaned: Floats, detector: Graph | None) -> Evidence:
     """Look at the signal from `starts(frame)` to as far as it is given."""
     first, history = starts(frame)
+    if (wild := np.abs(raw) >= LARGEST).any():
+        raw = np.where(wild, np.nan, raw)
     known = cleaned[(first - history) * FRAME :]
     states = lead_states(raw, fs, range(first, first + ceil(len(known) / FRAME)))
     inputs = detector_inputs(cleaned, states)

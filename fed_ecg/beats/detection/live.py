@@ -72,7 +72,7 @@ class LiveDetector:
 
     def push(self, samples: Floats) -> Settled:
         """Take (samples, leads), in any unit, with NaN where a sample is missing."""
-        self.raw.extend(np.array(samples, np.float32).reshape(len(samples), -1))
+        self.raw.extend(np.array(samples, np.float32).reshape(-1, self._cleaned.rows.shape[1]))
         parts: list[Settled] = []
         while (lacking := self.lacking) <= 0:
             until = self.settled + self.step

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fed_ecg.beats.detection.quality import Stretch, readable_intervals
-from fed_ecg.beats.series import USUAL_INTERVAL, mean_around, quantile, running_max
+from fed_ecg.beats.series import USUAL_INTERVAL, mean_around, quantile, running_max, running_min
 from fed_ecg.beats.windows import cut
 from fed_ecg.recordings.recording import Floats, Integers
 
@@ -61,5 +61,6 @@ def leads_off(signal: Floats, positions: Integers) -> NDArray[np.bool_]:
     waves /= np.linalg.norm(waves, axis=2, keepdims=True) + 1e-30
     random = np.linalg.norm(mean_around(waves, RUN), axis=2) < RECURRING
     off = (strength < FLAT) | (weak & (running_max(random, RUN, RUN, axis=0) > 0))
-    off = running_max(off, 1, 1, axis=0) > 0  # the jump to a rail distorts the beats beside it
+    lasting = running_min(off, 1, 1, axis=0)  # the jump to a rail distorts the beats beside it
+    off |= running_max(lasting, 2, 2, axis=0) > 0
     return off & (strength < strength.max(axis=1, keepdims=True))
