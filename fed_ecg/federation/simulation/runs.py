@@ -73,13 +73,13 @@ def run(
     rounds. docs/method.md lists both. Scores follow ANSI/AAMI EC57, with escape beats as N.
     """
     data, clients, out = (Path(path) if path else None for path in (data, clients, out))
+    plan = make_plan(Choices(config, data, clients, seed, out))
     if engine == "ray":
         from fed_ecg.federation.simulation.ray_engine import run_on_ray as start
     elif engine == "local":
         from fed_ecg.federation.simulation.local_engine import run_locally as start
     else:
         raise FedEcgError(f"there is no engine {engine!r}; choose local or ray")
-    plan = make_plan(Choices(config, data, clients, seed, out))
     with TemporaryDirectory() as folder:  # the engine gets the config as it was resolved here
         write_text(resolved := Path(folder, "config.toml"), plan.config.to_toml())
         start(Choices(resolved, data, clients, out=plan.out), len(plan.patients))
