@@ -64,6 +64,11 @@ def test_a_recording_is_prepared_once_and_a_cached_one_never(monkeypatch):
     assert len(first) and np.array_equal(first.features, second.features)
 
 
+def test_the_detector_is_spared_where_every_beat_is_marked(monkeypatch):
+    monkeypatch.setattr("fed_ecg.beats.prepare.find_beats", None)
+    assert len(fully_marked(SIGNAL, TRUTH.times, TRUTH.classes).examples) == len(TRUTH)
+
+
 def test_features_do_not_depend_on_the_number_of_threads():
     signal, beats = synthetic_patient(2, 1800)
 

@@ -17,10 +17,11 @@ from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.client import Client
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.annotations import beats_of, read_annotations, write_annotations
+from fed_ecg.recordings.fingerprints import signal_digests
 from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.labels import read_labels
 from fed_ecg.recordings.recording import CLASSES, NOT_A_BEAT, UNLABELLED, Beats, F, N, Q, S, V
-from fed_ecg.recordings.saved_labels import LABELS, SavedLabels, Step, signal_digests
+from fed_ecg.recordings.saved_labels import LABELS, SavedLabels, Step
 from fed_ecg.recordings.synthetic import FS, synthetic_patient, write_synthetic_patient
 from fed_ecg.reviewing import descriptions
 from fed_ecg.reviewing.questions import best_question

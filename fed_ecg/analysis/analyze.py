@@ -2,14 +2,12 @@
 
 from fed_ecg.analysis.classify import beat_probabilities, with_q_rules
 from fed_ecg.analysis.result import Analysis
-from fed_ecg.beats.cleaning import even_spans
 from fed_ecg.beats.prepare import prepare
-from fed_ecg.cache import digest
+from fed_ecg.beats.storage import in_memory
 from fed_ecg.model.model import ModelSource, as_model, model_name
-from fed_ecg.parallel import streamed
+from fed_ecg.recordings.fingerprints import signal_digests
 from fed_ecg.recordings.formats import Source, as_recording
-from fed_ecg.recordings.gaps import is_blank
-from fed_ecg.recordings.recording import Beats, Recording
+from fed_ecg.recordings.recording import Beats
 
 
 def analyze(
@@ -51,7 +49,7 @@ def analyze(
     >>> analysis = analyze("mitdb/100")
     >>> analysis.beats.times, analysis.beats.classes
     """
-    classifier, recording = as_model(model), as_recording(source, fs, lead)
+    classifier, recording = as_model(model), in_memory(as_recording(source, fs, lead))
     prepared = prepare(recording, classifier.features)
     probabilities = beat_probabilities(classifier, prepared)
     classes = with_q_rules(prepared, prepared.times, probabilities.argmax(axis=1))
@@ -64,19 +62,5 @@ def analyze(
         probabilities=probabilities,
         unreadable=prepared.unreadable,
         model_name=model_name(model),
-        origin=origin_of(recording),
+        origin=signal_digests(recording),
     )
-
-
-def origin_of(recording: Recording) -> tuple[str, ...]:
-    """Identify each lead that varies by its samples, for outputs to know their recording by."""
-
-    def block(span: range) -> list[tuple[str, bool]]:
-        leads = recording.read(span.start, span.stop).T.copy()
-        return [(digest(span, lead), bool((abs(lead[1:] - lead[:-1]) > 0).any())) for lead in leads]
-
-    spans = even_spans(recording.length, 2**18)
-    blocks = streamed(block, (s for s in spans if not is_blank(recording, s.start, s.stop)))
-    leads = list(zip(*blocks, strict=True))
-    varying = [lead for lead in leads if any(varies for _, varies in lead)]
-    return tuple(digest(round(recording.fs, 2), lead) for lead in varying or leads[:1])

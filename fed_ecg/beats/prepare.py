@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from fed_ecg.beats.cleaning import RATE, clean_recording
-from fed_ecg.beats.detection.finder import find_beats
+from fed_ecg.beats.detection.finder import Found, find_beats, is_unbroken
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.beats.features.sets import FeatureSet
+from fed_ecg.beats.storage import in_memory
 from fed_ecg.recordings.recording import Floats, Recording
 
 Result = TypeVar("Result")
@@ -33,9 +34,19 @@ class Prepared:
         return self.feature_set.map_blocks(function, self.feature_signal, times, self.unreadable)
 
 
-def prepare(recording: Recording, feature_set: FeatureSet) -> Prepared:
-    """Clean a recording of any length, and find its beats and its unreadable time."""
-    signal = clean_recording(recording)
-    found, rate = find_beats(recording, signal), feature_set.rate
+def prepare(
+    recording: Recording, feature_set: FeatureSet, marked: Floats | None = None
+) -> Prepared:
+    """Clean a recording of any length, and find its beats and its unreadable time.
+
+    Where a person has `marked` every beat, and nothing can have been lost between them, the
+    detector has nothing to add, and those are the beats.
+    """
+    recording = in_memory(recording)
+    signal, rate = clean_recording(recording), feature_set.rate
+    if marked is not None and is_unbroken(recording, marked):
+        found = Found(marked, [])
+    else:
+        found = find_beats(recording, signal)
     own = signal if rate == RATE else clean_recording(recording, rate, feature_set.leads)
     return Prepared(signal, found.times, found.unreadable, feature_set, own)

@@ -2,18 +2,29 @@
 
 import mmap
 from collections.abc import Iterable
+from dataclasses import replace
 from tempfile import TemporaryFile, gettempdir
 
 import numpy as np
 
 from fed_ecg.files import writing
-from fed_ecg.recordings.recording import Floats
+from fed_ecg.recordings.gaps import GappedRead
+from fed_ecg.recordings.recording import Floats, Recording
 
 MOST_IN_MEMORY = 2**22  # samples; 3 hours of two leads
 
 
 class _Mapping(mmap.mmap):
     """One whose file holds all that it does, so that its pages may be dropped."""
+
+
+def in_memory(recording: Recording) -> Recording:
+    """Read a short recording once, for the several passes over it. One with gaps stays as it is."""
+    is_long = recording.length * len(recording.leads) > MOST_IN_MEMORY
+    if is_long or isinstance(recording.read, GappedRead):
+        return recording
+    samples = recording.read(0, recording.length)
+    return replace(recording, read=lambda start, stop: samples[start:stop])
 
 
 def stored(blocks: Iterable[tuple[int, Floats]], shape: tuple[int, int]) -> Floats:

@@ -1,10 +1,14 @@
-"""Short marks by which a recording is known again, even in part."""
+"""Knowing a recording again: exactly by its digests, and even in part by its fingerprints."""
 
 import hashlib
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
+from fed_ecg.cache import digest
+from fed_ecg.parallel import streamed
 from fed_ecg.recordings.gaps import is_blank
 from fed_ecg.recordings.recording import Floats, Recording
 
@@ -12,6 +16,47 @@ REACH_SECONDS = 30  # a landmark is the highest sample this far to either side
 MARKED_SECONDS = 2
 BLOCK_SECONDS = 3600
 FEWEST_LEVELS = 8
+DIGEST_SAMPLES = 2**20  # hashed at once; saved labels depend on it
+
+
+class LeadDigest(NamedTuple):
+    """Identifies some samples of one lead."""
+
+    digest: str  # with 0 for each missing sample
+    missing: int
+    varies: bool
+
+
+def signal_digests(recording: Recording) -> tuple[str, ...]:
+    """Identify each lead by its samples, so that neither names nor the leads' order matter."""
+    leads, rate = block_digests(recording), round(float(recording.fs), 2)
+    # A flat lead could be anybody's.
+    varying = [lead for lead in leads if any(block.varies for block in lead)]
+    return tuple(digest(rate, *(block.digest for block in lead)) for lead in varying or leads[:1])
+
+
+def block_digests(recording: Recording) -> list[tuple[LeadDigest, ...]]:
+    """Return, for each lead, a digest of each block of its samples."""
+
+    def block(start: int) -> list[LeadDigest]:
+        stop = min(start + DIGEST_SAMPLES, recording.length)
+        if is_blank(recording, start, stop):
+            return [_blank_digest(stop - start)] * len(recording.leads)
+        return [_lead_digest(lead.copy()) for lead in recording.read(start, stop).T]
+
+    blocks = streamed(block, range(0, recording.length, DIGEST_SAMPLES))
+    return list(zip(*blocks, strict=True))
+
+
+def _lead_digest(lead: Floats) -> LeadDigest:
+    if missing := len(lead) - int(np.count_nonzero(np.isfinite(lead))):
+        lead = np.nan_to_num(lead)
+    return LeadDigest(digest(lead), missing, bool(lead.min() < lead.max()))
+
+
+@lru_cache(2)
+def _blank_digest(length: int) -> LeadDigest:
+    return _lead_digest(np.full(length, np.nan, np.float32))
 
 
 def fingerprints(recording: Recording) -> frozenset[str]:

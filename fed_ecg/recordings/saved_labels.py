@@ -6,10 +6,9 @@ from typing import Annotated, Literal, Self, get_args
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from fed_ecg.cache import digest
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import write_text
-from fed_ecg.recordings.recording import NOT_A_BEAT, Cover, Labels, Recording
+from fed_ecg.recordings.recording import NOT_A_BEAT, Cover, Labels
 
 FORMAT_VERSION = 1
 SUFFIX = ".labels.json"
@@ -61,17 +60,3 @@ class SavedLabels(_Versioned):
         classes = codes.repeat([len(step.times) for step in steps])[latest]
         is_beat = classes != NOT_A_BEAT
         return Labels(times[is_beat], classes[is_beat], Cover.BEATS, times[~is_beat], self.signals)
-
-
-def signal_digests(recording: Recording) -> tuple[str, ...]:
-    """Identify each lead by its samples, so that neither names nor the leads' order matter."""
-    block, varies = 2**20, set()
-    seen: list[list[str]] = [[] for _ in recording.leads]
-    for start in range(0, recording.length, block):
-        samples = np.nan_to_num(recording.read(start, min(start + block, recording.length)))
-        for index, lead in enumerate(samples.T):
-            seen[index].append(digest(lead))
-            if np.ptp(lead):  # a flat lead could be anybody's
-                varies.add(index)
-    rate = round(float(recording.fs), 2)
-    return tuple(digest(rate, *seen[index]) for index in sorted(varies) or [0])

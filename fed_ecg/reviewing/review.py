@@ -12,10 +12,11 @@ from fed_ecg.analysis.result import Analysis
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.model import ModelSource, as_model, model_name, save_model
 from fed_ecg.progress import log
+from fed_ecg.recordings.fingerprints import signal_digests
 from fed_ecg.recordings.formats import Source, as_recording
 from fed_ecg.recordings.labels import read_labels
 from fed_ecg.recordings.recording import Beats, Recording
-from fed_ecg.recordings.saved_labels import SUFFIX, SavedLabels, signal_digests
+from fed_ecg.recordings.saved_labels import SUFFIX, SavedLabels
 from fed_ecg.reports.outputs import OutputFolder, shortened
 from fed_ecg.reviewing.session import Session, ask_oracle
 from fed_ecg.summary.summarize import summarize

@@ -6,15 +6,15 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import softmax
 
-from fed_ecg.analysis.analyze import origin_of
 from fed_ecg.analysis.classify import with_q_rules
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.prepare import prepare
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.model import Model
 from fed_ecg.model.prediction import embed
+from fed_ecg.recordings.fingerprints import signal_digests
 from fed_ecg.recordings.recording import UNLABELLED, Beats, Floats, Integers, N, Q, Recording
-from fed_ecg.recordings.saved_labels import LABELS, Label, SavedLabels, Step, signal_digests
+from fed_ecg.recordings.saved_labels import LABELS, Label, SavedLabels, Step
 from fed_ecg.reviewing.descriptions import Descriptions
 from fed_ecg.reviewing.questions import best_question
 from fed_ecg.training.correction import fit_correction
@@ -94,7 +94,7 @@ class Session:
             unreadable=self.prepared.unreadable,
             model_name=model_name,
             reviewed=self.given != UNLABELLED,
-            origin=origin_of(self.recording),
+            origin=signal_digests(self.recording),
         )
         count = int((self.given != UNLABELLED).sum())
         return analysis, self._correction.added_to(self.start, count) if count else self.start

@@ -13,6 +13,7 @@ from fed_ecg.beats.features.sets import FEATURE_SETS
 from fed_ecg.beats.prepare import Prepared, prepare
 from fed_ecg.cache import Arrays, cached, digest
 from fed_ecg.parallel import computed_once, in_threads, one_blas_thread
+from fed_ecg.recordings.fingerprints import block_digests
 from fed_ecg.recordings.recording import Beats, Cover, Floats, Integers, Labels, Recording
 from fed_ecg.training.examples import Examples, remixed_examples
 from fed_ecg.training.labelling import every_beat
@@ -79,11 +80,16 @@ class LabelledRecording:
     @computed_once
     def digest(self) -> str:
         """Identifies all that the features depend on."""
-        return digest(self.feature_set, self.recording.fs, self._every_beat.times, *self._samples)
+        return digest(self.feature_set, self.recording.fs, self._every_beat.times, self._samples)
 
     @computed_once
     def _prepared(self) -> Prepared:
-        return prepare(self.recording, FEATURE_SETS[self.feature_set])
+        return prepare(self.recording, FEATURE_SETS[self.feature_set], self._marked)
+
+    @property
+    def _marked(self) -> Floats | None:
+        """The times of all beats, if the labels give them."""
+        return self.labels.times if self.labels.cover is Cover.RECORDING else None
 
     @computed_once
     def _found(self) -> tuple[Floats, list[Stretch]]:
@@ -93,7 +99,7 @@ class LabelledRecording:
             rows = [(start, stop, STATES[why]) for start, stop, why in self._prepared.unreadable]
             return {"times": self._prepared.times, "rows": np.array(rows, float).reshape(-1, 3)}
 
-        found = self._kept(compute, "found")
+        found = self._kept(compute, "found", self._marked)
         rows = found["rows"].tolist()
         return found["times"], [
             Stretch(start, stop, REASONS[int(why)]) for start, stop, why in rows
@@ -106,16 +112,14 @@ class LabelledRecording:
         return every_beat(self.recording, self.labels, self._found[0])
 
     @computed_once
-    def _samples(self) -> list[str]:
-        """A digest of each block of samples."""
-        read, length, block = self.recording.read, self.recording.length, 2**20
-        return [digest(read(at, min(at + block, length))) for at in range(0, length, block)]
+    def _samples(self) -> str:
+        return digest(block_digests(self.recording))
 
     def _kept(self, compute: Callable[[], Arrays], *inputs: object) -> Arrays:
         compute = one_blas_thread()(compute)
         if not self.use_cache:
             return compute()
-        return cached(compute, self.feature_set, self.recording.fs, *self._samples, *inputs)
+        return cached(compute, self.feature_set, self.recording.fs, self._samples, *inputs)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fed_ecg.errors import FedEcgError
+from fed_ecg.recordings.fingerprints import signal_digests
 from fed_ecg.recordings.recording import (
     SAME_BEAT,
     UNLABELLED,
@@ -18,7 +19,6 @@ from fed_ecg.recordings.recording import (
     Recording,
     check_long_enough,
 )
-from fed_ecg.recordings.saved_labels import signal_digests
 
 SLOWEST = 1.7  # seconds; labels that are usually further apart skip beats
 FEW = 20  # labels that count as chosen beats even if they are consecutive

@@ -20,6 +20,7 @@ from fed_ecg.beats.detection.quality import (
     first_sample,
     held_span,
     joined,
+    lead_states,
     mains_hum,
     stretches_of,
     without_lulls,
@@ -40,6 +41,7 @@ CLEAR, LASTING, BURST = 0.1, 0.5, 0.7
 QUIET = 0.35  # of a lead's level with beats; below it, no beats mean a pause and not noise
 LOUD = 1.5  # of the same; a lead above it holds noise, however quiet the other is
 SILENCE = 1.6  # seconds without a beat after which hum or a held value can mean that a lead is off
+UNBROKEN = 2  # seconds; a longer interval between marked beats may hide unreadable time
 STILL = 1 / 70  # of the beats' height; with coarser counts, a pause stays within one too
 AFTER_QRS = 7  # frames from a beat to where its hum is measured
 HUM_ALONE = 0.6  # hum's share of the signal's power
@@ -77,6 +79,19 @@ def find_beats(recording: Recording, cleaned: Floats, detector: Graph | None = N
     unreadable = without_lulls(joined(stretch for part in parts for stretch in part.unreadable))
     edges = np.array([stretch[:2] for stretch in unreadable]).ravel()
     return Found(times[edges.searchsorted(times, "right") % 2 == 0], unreadable)
+
+
+def is_unbroken(recording: Recording, times: Floats) -> bool:
+    """Tell whether beats follow each other closely throughout, and some lead always works."""
+    if np.diff(times, prepend=0, append=recording.seconds).max() > UNBROKEN:
+        return False
+    for span in even_spans(int(recording.seconds * FRAME_RATE), BLOCK):
+        raw = recording.read(
+            *first_sample(np.array([span.start, span.stop]), recording.fs).tolist()
+        )
+        if (lead_states(raw, recording.fs, span).min(axis=0) != READABLE).any():
+            return False
+    return True
 
 
 class Finder:
