@@ -14,7 +14,7 @@ from models import window_model
 
 import fed_ecg
 from fed_ecg import FedEcgError, Monitor
-from fed_ecg.analysis.episodes import find_episodes
+from fed_ecg.analysis.rules import find_episodes
 from fed_ecg.analysis.updates import BeatUpdate, EventUpdate, Reporter
 from fed_ecg.beats.detection.quality import Stretch, joined
 from fed_ecg.recordings.recording import CLASSES, Beats

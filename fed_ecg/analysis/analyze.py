@@ -63,4 +63,5 @@ def analyze(
         unreadable=prepared.unreadable,
         model_name=model_name(model),
         origin=signal_digests(recording),
+        start=recording.start,
     )

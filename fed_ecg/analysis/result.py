@@ -1,12 +1,14 @@
 """What the analysis of one recording yields."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fed_ecg.analysis.episodes import Episodes, find_episodes
+from fed_ecg.analysis.episodes import Episodes
+from fed_ecg.analysis.rules import find_episodes
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import Beats, Floats
@@ -43,11 +45,19 @@ class Analysis:
         After a review, whether a person gave each beat's class.
     origin : tuple of str
         Digests of the input's leads, by which outputs know their recording.
+    named : list of Episode
+        The episodes of "AF", "VF", "VT" and "paced" that the rhythm network named, ascending.
+    impression : str
+        The rhythm network's word for the whole recording: "normal", "AF", "other" or "noisy".
+    start : datetime or None
+        When the recording began, if its file says so.
     seconds : float
         The recording's length.
     episodes : list of Episode
-        Pauses and patterns of ectopic beats in order of time, each with `rhythm`, `start_s`,
-        `stop_s`, `beats` and `at_least`.
+        The named episodes and those that rules find in the beats, in order of start, each with
+        `rhythm`, `start_s`, `stop_s`, `beats` and `at_least`.
+    finding : str
+        The recording in a word: "normal", "AF", "other" or "noisy".
     """
 
     name: str
@@ -60,6 +70,9 @@ class Analysis:
     model_name: str
     reviewed: NDArray[np.bool_] | None = None
     origin: tuple[str, ...] = ()
+    named: Episodes = field(default_factory=list)
+    impression: str = "other"
+    start: datetime | None = None
 
     @property
     def seconds(self) -> float:
@@ -67,4 +80,10 @@ class Analysis:
 
     @cached_property
     def episodes(self) -> Episodes:
-        return find_episodes(self.beats, self.unreadable, self.seconds)
+        return find_episodes(self.beats, self.unreadable, self.seconds, self.named)
+
+    @property
+    def finding(self) -> str:
+        if not len(self.beats):
+            return "noisy"
+        return "AF" if any(episode.rhythm == "AF" for episode in self.named) else self.impression

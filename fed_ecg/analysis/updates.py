@@ -3,9 +3,13 @@
 import json
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from fed_ecg.analysis.episodes import PATTERN_BEATS, Episode, Episodes, PatternFinder, PauseFinder
+from fed_ecg.analysis.episodes import Episode, Episodes
+from fed_ecg.analysis.joining import Joiner
+from fed_ecg.analysis.patterns import PatternFinder
+from fed_ecg.analysis.pauses import PauseFinder
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import CLASSES, Floats
 
@@ -25,7 +29,7 @@ class BeatUpdate(NamedTuple):
         The model's probability of that class, from 0 to 1.
     heart_rate : float or None
         Beats a minute over the last 8 intervals at most. None for the first beat, and for the
-        first after unreadable time.
+        first after unreadable time or VF.
     """
 
     time_s: float
@@ -40,19 +44,22 @@ class EventUpdate(NamedTuple):
     Attributes
     ----------
     event : str
-        "unreadable", or the episode's rhythm: "pause", or "S" or "V" with "couplet", "run",
+        "unreadable", or the episode's rhythm: "VF", "asystole", "VT", "extreme bradycardia",
+        "extreme tachycardia", "AF", "SVT", "pause", "paced", or "S" or "V" with "couplet", "run",
         "bigeminy" or "trigeminy", as in "V run".
     start_s, stop_s : float
-        Seconds from the first sample. While it lasts, `stop_s` is how far it has got.
+        Seconds from the first sample. While it lasts, `stop_s` is how far it has got. A pause that
+        turns out to be VF ends where that began, which may be before its last `stop_s`.
     ongoing : bool
         True when it is first recognised and for about every 2 s that it grows. False once, when
         it has ended. A couplet is reported only then.
     beats : int
-        The number of ectopic beats in it.
+        The number of its beats. In bigeminy and trigeminy only the ectopic ones count.
     reason : str or None
         Why a stretch is unreadable: "flat", "missing", "clipped" or "noisy". None for an episode.
     at_least : bool
-        Whether it is a pause that goes on, or that unreadable time or an end of the stream cut short.
+        Whether it is a pause or asystole that goes on, or that unreadable time, VF or an end of
+        the stream cut short.
     """
 
     event: str
@@ -76,13 +83,19 @@ def json_line(update: Update) -> str:
 
 
 class Reporter:
-    """Hears of beats twice: when they are found, and later when they have a class."""
+    """Hears of beats twice: when they are found, and later when they have a class.
+
+    Each step calls `found`, then `beat` for each new class, then `named`, and `lasting` last.
+    """
 
     def __init__(self) -> None:
         self._patterns, self._pauses = PatternFinder(), PauseFinder()
         self._queued: deque[Stretch] = deque()  # until the beats before them have their classes
         self._unclassified: deque[float] = deque()
         self._unreadable: Stretch | None = None  # the one under way
+        self._named: dict[str, Episode] = {}  # those under way, by rhythm
+        self._vt = Joiner()
+        self._ended_vt: Episodes = []  # parts that wait for the end of the step to be joined
         self._now = 0.0
         self._announced: dict[tuple[str, float], float] = {}  # the latest stop_s of what is open
 
@@ -91,7 +104,8 @@ class Reporter:
         updates: list[Update] = []
         news = [*((time, time, None) for time in times.tolist()), *unreadable]
         for start, stop, reason in sorted(news, key=lambda each: each[:2]):
-            updates += map(_update, self._pauses.take(start, stop, is_beat=reason is None))
+            pauses = self._pauses.take(start, stop, is_beat=reason is None)
+            updates += self._ended([] if self._in_vf else pauses)
             if self._unreadable and self._unreadable[1:] == (start, reason):
                 self._unreadable = self._unreadable._replace(stop=stop)
             else:
@@ -99,28 +113,49 @@ class Reporter:
                 self._unreadable = Stretch(start, stop, reason) if reason else None
         self._queued += unreadable
         self._unclassified += times.tolist()
+        self._vt.found(times.tolist())
         return updates
 
     def beat(self, time: float, beat_class: int, confidence: float) -> list[Update]:
         """Take the class of the next beat."""
         ended = self._pass_unreadable()
         self._unclassified.popleft()
-        ended += self._patterns.beat(time, beat_class)
+        if not self._in_vf:
+            ended += self._patterns.beat(time, beat_class)
         beat = BeatUpdate(time, CLASSES[beat_class], confidence, self._patterns.heart_rate)
-        return [*map(_update, ended), beat]
+        return [*self._ended(ended), beat]
+
+    def named(self, lasting: Sequence[Episode], ended: Sequence[Episode] = ()) -> list[Update]:
+        """Take the network's episodes: all that are under way, and those that have just ended.
+
+        They may start in the past. One keeps the start that it was first given, and if it is left
+        out of both lists, it ends as it was last given.
+        """
+        before, updates = self._named, []
+
+        def continued(episode: Episode) -> Episode:
+            if known := before.pop(episode.rhythm, None):
+                episode = replace(episode, start_s=known.start_s)
+            if episode.rhythm == "VF":
+                updates.extend(self._ended(self._fibrillate(episode, is_new=not known)))
+            return episode
+
+        over = [continued(episode) for episode in ended]
+        self._named = {episode.rhythm: continued(episode) for episode in lasting}
+        return updates + self._ended([*over, *before.values()])
 
     def lasting(self, now: float) -> list[Update]:
         """Return the news of open episodes, when all is known up to `now` seconds."""
         self._now = now
-        updates: list[Update] = [*map(_update, self._pass_unreadable())]
+        updates = self._ended(self._pass_unreadable())
         if self._unreadable and self._unreadable.stop < now - 0.01:
             updates += self._end_unreadable()
-        lasting = []
-        for pause in self._pauses.until(now):  # by now the beat before it has its class
-            updates += map(_update, self._patterns.finish())
-            lasting.append(_update(pause, ongoing=True))
-        if (pattern := self._patterns.ongoing) and pattern.beats >= PATTERN_BEATS:
-            lasting.append(_update(pattern, ongoing=True))
+        if pauses := self._open_pauses():  # by now the beat before them has its class
+            updates += self._ended(self._patterns.pause(pauses[0].seconds))
+        episodes = [*self._named.values(), *pauses, *self._patterns.ongoing]
+        updates += self._join_vt([episode for episode in episodes if episode.rhythm == "VT"])
+        episodes = self._vt.ongoing + [episode for episode in episodes if episode.rhythm != "VT"]
+        lasting = [_update(episode, ongoing=True) for episode in episodes]
         if self._unreadable:
             lasting.append(_unreadable_update(self._unreadable, ongoing=True))
 
@@ -134,8 +169,31 @@ class Reporter:
 
     def finish(self) -> list[Update]:
         """End all that is open."""
-        ended = self._patterns.finish() + self._pauses.until(self._now)
-        return [*map(_update, ended), *self._end_unreadable()]
+        updates = self._ended(self._patterns.finish() + self._open_pauses()) + self.named([])
+        return updates + self._join_vt([]) + self._end_unreadable()
+
+    @property
+    def _in_vf(self) -> bool:
+        return "VF" in self._named
+
+    def _open_pauses(self) -> Episodes:
+        return [] if self._in_vf else self._pauses.until(self._now)
+
+    def _fibrillate(self, vf: Episode, is_new: bool) -> Episodes:
+        """Return what VF ends. A pause may have been announced before VF was known: it is cut back."""
+        pauses = self._pauses.until(max(self._now, vf.start_s)) if is_new else []
+        self._pauses.take(vf.start_s, vf.stop_s, is_beat=False)
+        cut = [replace(pause, stop_s=max(pause.start_s, vf.start_s)) for pause in pauses]
+        return cut + self._patterns.interrupt(vf.stop_s)
+
+    def _ended(self, episodes: Episodes) -> list[Update]:
+        """Report ends. That of VT waits, since the rule or the network may go on with it."""
+        self._ended_vt += [episode for episode in episodes if episode.rhythm == "VT"]
+        return [_update(episode) for episode in episodes if episode.rhythm != "VT"]
+
+    def _join_vt(self, lasting: Episodes) -> list[Update]:
+        ended, self._ended_vt = self._ended_vt, []
+        return [*map(_update, self._vt.take(lasting, ended))]
 
     def _end_unreadable(self) -> list[Update]:
         stretch, self._unreadable = self._unreadable, None
@@ -147,7 +205,7 @@ class Reporter:
         while self._queued and not (
             self._unclassified and self._unclassified[0] < self._queued[0].start
         ):
-            ended += self._patterns.unreadable(self._queued.popleft())
+            ended += self._patterns.interrupt(self._queued.popleft().stop)
         return ended
 
 

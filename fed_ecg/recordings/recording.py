@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from enum import Enum, auto
 from typing import Self
 
@@ -30,7 +31,7 @@ class Recording:
     """One or two ECG leads, the main lead first, read on demand so that days need not fit in memory.
 
     `read(start, stop)` returns float32 samples of shape (stop - start, leads), in any unit, with
-    NaN where a sample is missing.
+    NaN where a sample is missing. `start` is the time of the first sample, if the file gives one.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Recording:
     leads: tuple[str, ...]
     length: int
     read: Callable[[int, int], Floats]
+    start: datetime | None = None
 
     @property
     def seconds(self) -> float:

@@ -3,7 +3,8 @@
 import numpy as np
 from markupsafe import Markup
 
-from fed_ecg.analysis.episodes import PAUSE_SECONDS, RATE_INTERVALS
+from fed_ecg.analysis.patterns import RATE_INTERVALS
+from fed_ecg.analysis.pauses import PAUSE_SECONDS
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.recordings.recording import CLASSES, Floats
 from fed_ecg.reports import charts

@@ -95,6 +95,7 @@ class Session:
             model_name=model_name,
             reviewed=self.given != UNLABELLED,
             origin=signal_digests(self.recording),
+            start=self.recording.start,
         )
         count = int((self.given != UNLABELLED).sum())
         return analysis, self._correction.added_to(self.start, count) if count else self.start

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from fed_ecg.analysis.episodes import RATE_INTERVALS
+from fed_ecg.analysis.patterns import RATE_INTERVALS
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.storage import unload

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from fed_ecg.analysis.episodes import PATTERNS, RATE_INTERVALS, Episodes
+from fed_ecg.analysis.episodes import PATTERNS, Episodes
+from fed_ecg.analysis.patterns import RATE_INTERVALS
 from fed_ecg.beats.detection.quality import Stretch, readable_intervals, unreadable_before
 from fed_ecg.recordings.recording import CLASSES, Beats, Floats
 from fed_ecg.summary.summary import BurdenTrend, Period, RateTrend, Series

@@ -22,7 +22,7 @@ def headline(summary: Summary) -> str:
 def extent(episode: Episode) -> str:
     """Say how long an episode is, in the measure that suits its rhythm."""
     seconds = episode.seconds
-    if episode.rhythm == "pause":
+    if episode.beats < 2:
         length = f"{seconds:.2f} s" if seconds < 600 else duration(seconds)
         return f"at least {length}" if episode.at_least else length
     if episode.rhythm.endswith("geminy"):
