@@ -127,7 +127,13 @@ def test_outputs_replace_neither_each_other_nor_an_input(tmp_path, monkeypatch):
 def test_a_record_named_by_all_its_files_is_analysed_once(tmp_path):
     write_synthetic_patient(tmp_path / "p", 0, 10)
     analyze_command(tmp_path / "p.dat", tmp_path / "p.hea", "--out", tmp_path / "out")
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"p.csv", "p.fed", "p.html"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "p.csv",
+        "p.fed",
+        "p.html",
+        "p.json",
+        "p.rhy",
+    }
 
 
 def test_says_when_there_is_no_heartbeat(tmp_path):

@@ -87,5 +87,5 @@ def test_an_interrupted_command_leaves_whole_outputs_and_no_process(tmp_path, re
     assert command.returncode > 128 and not any(worker.is_running() for worker in workers)
     stems = {path.stem for path in out.iterdir()}
     assert {path.name for path in out.iterdir()} == {
-        stem + suffix for stem in stems for suffix in (".fed", ".csv", ".html")
+        stem + suffix for stem in stems for suffix in (".fed", ".csv", ".rhy", ".json", ".html")
     }

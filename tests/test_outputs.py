@@ -56,7 +56,7 @@ def test_two_recordings_of_one_name_each_keep_their_outputs(tmp_path):
     first = contents(out)
     assert "ecg-2.html" in command("analyze", files[1], "--out", out).stdout
     both = contents(out)
-    assert len(both) == 6 and first.items() < both.items()
+    assert len(both) == 10 and first.items() < both.items()
     command("analyze", *files[::-1], "--out", out)
     assert contents(out) == both
 
@@ -79,7 +79,7 @@ def test_writers_at_the_same_time_lose_nothing(tmp_path):
     analyses = [fed_ecg.analyze(synthetic_patient(seed, 5)[0], FS) for seed in range(4)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(fed_ecg.write_outputs, analyses, [tmp_path] * 4))
-    assert len(contents(tmp_path)) == 12
+    assert len(contents(tmp_path)) == 20
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_an_output_that_cannot_be_replaced_leaves_the_others_too(tmp_path, monke
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("step", range(6))
+@pytest.mark.parametrize("step", range(10))
 def test_ctrl_c_between_any_two_renames_leaves_the_earlier_outputs(tmp_path, monkeypatch, step):
     write(FIRST, tmp_path)
     before, rename, steps = contents(tmp_path), Path.replace, count()
@@ -182,7 +182,7 @@ def test_odd_names_work(tmp_path):
     strict = os.environ | {"PYTHONIOENCODING": "utf-8:strict"}
     result = subprocess.run(line, capture_output=True, text=True, env=strict)
     assert result.stderr.endswith("2 of 6 files failed\n") and "bug" not in result.stderr
-    assert len(contents(tmp_path / "out")) == 12
+    assert len(contents(tmp_path / "out")) == 20
     for file in files[:2]:
         fed_ecg.review(file, tmp_path / "out", oracle=synthetic_patient(0, 12)[1], budget=1)
 

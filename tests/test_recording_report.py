@@ -72,8 +72,8 @@ def test_a_summary_is_plain_data(text):
 
 
 def test_the_headline_names_beats_pauses_and_unreadable_time():
-    assert headline(summarize(synthetic(RHYTHM))) == (
-        "24 beats (16 N, 3 S, 5 V); a pause of 3.00 s; 4.0 s unreadable (missing)"
+    assert headline(replace(summarize(synthetic(RHYTHM)), finding="other")) == (
+        "finding: other; 24 beats (16 N, 3 S, 5 V); a pause of 3.00 s; 4.0 s unreadable (missing)"
     )
 
 

@@ -20,7 +20,7 @@ UNFORESEEN = "check the file and the free memory, and if both are sound, report 
 class Success:
     file: Path
     headline: str
-    paths: list[Path]  # as `write_outputs` returns them
+    paths: list[Path]  # of all outputs, the page last
 
 
 @dataclass(frozen=True)

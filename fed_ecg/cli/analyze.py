@@ -32,7 +32,7 @@ def analyze(
     lead: Lead = None,
     out: Annotated[Path, Option(help="The folder for the outputs.")] = Path("results"),
 ) -> None:
-    """Find and classify each recording's beats, and write annotations, a table and a report."""
+    """Find each recording's beats and rhythms, and write annotations, a table, JSON and a report."""
     from fed_ecg.batch.analyze_files import Failure, analyze_files
 
     failed = total = 0

@@ -1,8 +1,9 @@
-"""WFDB beat annotations, in and out.
+"""WFDB annotations, in and out.
 
 wfdb takes half a second to import, so only the functions that call it do.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,9 +51,23 @@ def annotations_of(beats: Beats, fs: float) -> "Annotation":
 
 def write_annotations(path: Path, beats: Beats, fs: float) -> None:
     """Write beats as a WFDB annotation file, with sample numbers at `fs`."""
+    _write(path, annotations_of(beats, fs))
+
+
+def write_rhythm_changes(path: Path, changes: Sequence[tuple[int, str]], fs: float) -> None:
+    """Write a "+" at each sample number, with its note, such as "(AFIB"."""
+    import wfdb
+
+    samples, notes = np.array([sample for sample, _ in changes]), [note for _, note in changes]
+    _write(
+        path, wfdb.Annotation("rhythm", "fed", samples, ["+"] * len(notes), aux_note=notes, fs=fs)
+    )
+
+
+def _write(path: Path, annotations: "Annotation") -> None:
     import wfdb
 
     with replacing(path) as draft:
-        plain = draft.with_name("beats.fed")  # wfdb refuses names with spaces or dots
-        wfdb.write_annotations(plain, annotations_of(beats, fs))
+        plain = draft.with_name("plain.fed")  # wfdb refuses names with spaces or dots
+        wfdb.write_annotations(plain, annotations)
         plain.replace(draft)

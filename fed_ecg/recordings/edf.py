@@ -5,8 +5,11 @@ the gaps of EDF+D, so we read the data records ourselves. The header's patient a
 are never decoded.
 """
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +23,7 @@ from fed_ecg.recordings.recording import Floats, Integers, Recording
 
 BLOCK_BYTES = 2**18  # small enough to decode within the processor's cache
 ANNOTATIONS = ("EDF Annotations", "BDF Annotations")
+NO_DATE = date(1985, 1, 1)  # the earliest that a header can state, which anonymised files do
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class _File:
     path: Path
     width: int  # bytes a sample
     discontinuous: bool
+    date_and_time: bytes  # as dd.mm.yyhh.mm.ss
     records: int
     record_seconds: float
     labels: list[str]
@@ -79,7 +84,8 @@ def read_edf(path: Path, lead: str | None = None) -> Recording:
     shifts = _shifts(file, fs) if file.discontinuous and file.records else np.zeros(1, int)
     shifts, records = np.unique(shifts, return_index=True)
     read = spread(partial(file.samples, signals), file.records * count, records * count, shifts)
-    return Recording(path.stem, fs, tuple(names[s] for s in signals), int(read.stops[-1]), read)
+    leads = tuple(names[s] for s in signals)
+    return Recording(path.stem, fs, leads, int(read.stops[-1]), read, _start(file))
 
 
 def _open(path: Path) -> _File:
@@ -118,6 +124,7 @@ def _open(path: Path) -> _File:
         path,
         width,
         discontinuous=header[195:197] == b"+D",
+        date_and_time=header[168:184],
         records=stated if stated > 0 else records,
         record_seconds=seconds,
         labels=[label or f"signal {i + 1}" for i, label in enumerate(column(0, 16))],
@@ -127,14 +134,32 @@ def _open(path: Path) -> _File:
     )
 
 
+def _start(file: _File) -> datetime | None:
+    """Return the time of the first sample, unless the header's is damaged or anonymised."""
+    try:
+        day, month, year, hour, minute, second = map(int, re.findall(rb"\d\d?", file.date_and_time))
+        start = datetime(year + (1900 if year >= 85 else 2000), month, day, hour, minute, second)
+    except ValueError:
+        return None
+    if start.date() == NO_DATE:
+        return None
+    with suppress(ValueError, OverflowError, IndexError):  # only EDF+ states parts of a second
+        start += timedelta(seconds=_onsets(file, min(1, file.records))[0])
+    return start
+
+
+def _onsets(file: _File, records: int) -> Floats:
+    """Return the seconds at which the first data records start, or raise ValueError."""
+    signal = [label in ANNOTATIONS for label in file.labels].index(True)
+    notes = (note for block in file.blocks(0, records) for note in file.bytes_of(signal, block))
+    return np.fromiter((float(bytes(note).split(b"\x14")[0]) for note in notes), float)
+
+
 def _shifts(file: _File, fs: float) -> Integers:
     """Return how many samples late each record starts, going by its first annotation."""
     damaged = FedEcgError("the times of the file's data records are damaged; export it again")
     try:
-        signal = [label in ANNOTATIONS for label in file.labels].index(True)
-        blocks = file.blocks(0, file.records)
-        records = (record for block in blocks for record in file.bytes_of(signal, block))
-        onsets = np.fromiter((float(bytes(record).split(b"\x14")[0]) for record in records), float)
+        onsets = _onsets(file, file.records)
     except ValueError:
         raise damaged from None
     late = onsets - onsets[0] - np.arange(file.records) * file.record_seconds

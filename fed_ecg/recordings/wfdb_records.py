@@ -64,10 +64,11 @@ def read_wfdb(path: Path, lead: str | None = None) -> Recording:
     read(length - 1, length)  # a truncated file fails now, not after an hour's work
     fs = float(first.metadata.fs) * count
     leads = tuple(names[c] for c in channels)
+    began = first.metadata.base_datetime  # None unless the header has both a time and a date
     if isinstance(header, wfdb.MultiSegmentHeader):
         starts, stops = _stored_frames(header.segments) * count
-        return Recording(stem.name, fs, leads, length, GappedRead(read, starts, stops))
-    return Recording(stem.name, fs, leads, length, read)
+        return Recording(stem.name, fs, leads, length, GappedRead(read, starts, stops), began)
+    return Recording(stem.name, fs, leads, length, read, began)
 
 
 def _stored_frames(segments: Sequence["SegmentReference"]) -> Integers:

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from fed_ecg.analysis.result import Analysis
-from fed_ecg.beats.detection.quality import readable_intervals
 from fed_ecg.recordings.recording import CLASSES, Floats
+from fed_ecg.summary.trends import beat_intervals
 
 COLUMNS = ("time_s", "class", "confidence", "rr_s", *(f"p_{c}" for c in CLASSES), "reviewed")
 BLOCK_ROWS = 2_000
@@ -16,10 +16,10 @@ THOUSANDTHS = np.array([f"{number / 1000:.3f}" for number in range(1001)], objec
 
 
 def write_beat_table(analysis: Analysis, path: Path) -> None:
-    """Write one row a beat. `rr_s` is empty after an unreadable stretch."""
+    """Write one row a beat. `rr_s` is empty after unreadable time or VF."""
     beats, probabilities = analysis.beats, analysis.probabilities.reshape(-1, len(CLASSES))
     reviewed = np.zeros(len(beats), bool) if analysis.reviewed is None else analysis.reviewed
-    rr = readable_intervals(beats.times, analysis.unreadable)
+    rr = beat_intervals(beats.times, analysis.unreadable, analysis.named)
     with path.open("w", encoding="utf-8") as file:
         file.write(",".join(COLUMNS) + "\n")
         for start in range(0, len(beats), BLOCK_ROWS):

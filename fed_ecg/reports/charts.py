@@ -16,6 +16,7 @@ CLASS_COLOURS = {"N": "#37506b", "S": "#d97c00", "V": "#c9243f", "F": "#8a4fbf",
 PALETTE = ("#1f63b0", "#d97c00", "#14897d", "#c9243f", "#8a4fbf", "#5b6775")
 SHADE = "#c5ccd6"
 LEFT, RIGHT, TOP, BOTTOM = 62, 32, 10, 40  # margins around the plot
+LANE, THINNEST = 22, 2  # pixels: a lane's height, and the least width of a span in it
 
 Ticks = Sequence[tuple[float, str]]
 
@@ -99,6 +100,27 @@ def bar_chart(
             hint = f"{name}, {groups[group]}: {round(values[group], 2):,g}"
             marks.append(_box(xs, ys, legend[name], hint))
     return _chart(x, y, marks, legend, width, height)
+
+
+def lane_chart(
+    lanes: Mapping[str, Sequence[tuple[float, float]]],
+    legend: Mapping[str, str],
+    x_label: str,
+    x_ticks: Ticks,
+    x_stop: float,
+    width: int = 960,
+) -> Markup:
+    """Draw each lane's spans of x, from 0 to `x_stop`. `legend` has the lanes' names and colours."""
+    height = TOP + BOTTOM + LANE * len(lanes)
+    x = _Axis(x_label, x_ticks, 0, x_stop, LEFT, width - RIGHT)
+    ticks = [(len(lanes) - index - 0.5, label) for index, label in enumerate(lanes)]
+    y = _Axis("", ticks, 0, len(lanes), height - BOTTOM, TOP)
+    marks = []
+    for (middle, label), (name, colour) in zip(ticks, legend.items(), strict=True):
+        ys = y.place([middle - 0.35, middle + 0.35])
+        for left, right in x.place(np.reshape(lanes[label], (-1, 2))):
+            marks.append(_box(np.array([left, max(right, left + THINNEST)]), ys, colour, name))
+    return _chart(x, y, marks, dict(legend), width, height)
 
 
 def overlay(waves: Floats, colour: str, limits: tuple[float, float] | None = None) -> Markup:

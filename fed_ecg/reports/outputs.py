@@ -1,4 +1,4 @@
-"""The three files that an analysis leaves.
+"""The files that an analysis leaves.
 
 They are drafted without a name, which is the slow part and needs no lock. Publishing names them.
 """
@@ -20,20 +20,23 @@ from markupsafe import Markup, escape
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import is_file, place_for_drafts, replace_all, writing
-from fed_ecg.recordings.annotations import write_annotations
+from fed_ecg.recordings.annotations import write_annotations, write_rhythm_changes
 from fed_ecg.recordings.formats import WFDB_SIGNAL_FILES
+from fed_ecg.recordings.saved_labels import SUFFIX as LABELS_SUFFIX
 from fed_ecg.reports.beat_table import is_beat_table, write_beat_table
 from fed_ecg.reports.recording_report import recording_report
+from fed_ecg.reports.rhythm_changes import rhythm_changes
+from fed_ecg.reports.summary_json import summary_json
 from fed_ecg.summary.summarize import summarize
 from fed_ecg.summary.wording import headline
 
-SUFFIXES = (".fed", ".csv", ".html")
+SUFFIXES = (".fed", ".csv", ".rhy", ".json", ".html")
 LONGEST_NAME = 255  # bytes
 NAME_SLOT = Markup(
     "<!--name-->"
 )  # in a draft's page; users' text is escaped, so none looks like it
 
-# The page says whose outputs these are, and what the other two files held when they were written.
+# The page says whose outputs these are, and what the other files held when they were written.
 MARK = '<meta name="fed-ecg-{}" content="{}">\n'
 MARK_BYTES = 2048
 
@@ -41,7 +44,7 @@ Extras = Mapping[Path, Callable[[Path], None]]
 
 
 def write_outputs(analysis: Analysis, folder: str | Path) -> list[Path]:
-    """Write an analysis as WFDB annotations, a table of beats and a report: all three, or none.
+    """Write an analysis as WFDB annotations, a table of beats, JSON and a report: all, or none.
 
     They replace only unedited outputs of the same recording. If anything else has their name, they
     are called `<name>-2`, `<name>-3` and so on.
@@ -56,7 +59,8 @@ def write_outputs(analysis: Analysis, folder: str | Path) -> list[Path]:
     Returns
     -------
     list of Path
-        `<name>.fed`, `<name>.csv` and `<name>.html`, in this order.
+        `<name>.fed`, `<name>.csv` and `<name>.html`, in this order. Beside them lie `<name>.json`,
+        with the report's figures, and `<name>.rhy`, with the rhythm changes.
 
     Raises
     ------
@@ -67,7 +71,8 @@ def write_outputs(analysis: Analysis, folder: str | Path) -> list[Path]:
     table = Path(folder, f"{analysis.name}.csv")
     if is_file(table) and not is_beat_table(table):
         raise FedEcgError(f"{table} is no output of ours; choose another folder with --out")
-    return OutputFolder(Path(folder)).write(analysis)
+    annotations, table, *_, page = OutputFolder(Path(folder)).write(analysis)
+    return [annotations, table, page]
 
 
 @dataclass(frozen=True)
@@ -86,15 +91,18 @@ def draft_outputs(analysis: Analysis, place: Path) -> Draft:
     with writing(f"to {place.parent}"):
         place.mkdir(parents=True, exist_ok=True)
         folder = mkdtemp(dir=place)
-        annotations, table, page = files = [Path(folder, "draft" + suffix) for suffix in SUFFIXES]
+        files = [Path(folder, "draft" + suffix) for suffix in SUFFIXES]
+        annotations, table, rhythms, figures, page = files
         try:
             write_annotations(annotations, analysis.beats, analysis.fs)
             write_beat_table(analysis, table)
             summary = summarize(analysis)  # last, since writing annotations needs the most memory
+            write_rhythm_changes(rhythms, rhythm_changes(summary), analysis.fs)
+            figures.write_bytes(_utf8(summary_json(summary)))
             marks = {
                 "origin": " ".join(analysis.origin),
                 "reviewed": summary.reviewed_beats > 0,
-                **{file.suffix[1:]: _file_digest(file) for file in (annotations, table)},
+                **{file.suffix[1:]: _file_digest(file) for file in files[:-1]},
             }
             head = "".join(MARK.format(*mark) for mark in marks.items())
             report = recording_report(replace(summary, name=NAME_SLOT))
@@ -143,6 +151,8 @@ class OutputFolder:
             tail = f"-{number}" * (number > 1)
             name = shortened(draft.name, len(tail) + max(map(len, SUFFIXES))) + tail
             paths = [self.path / (name + suffix) for suffix in SUFFIXES]
+            if f"{name}.json".casefold().endswith(LABELS_SUFFIX):  # kept for another's review
+                continue
             if self._taken.isdisjoint(map(_place, paths)) and _may_replace(paths, draft):
                 break
         return paths

@@ -2,17 +2,11 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fed_ecg.summary.wording import clock, duration, extent
+from fed_ecg.summary.wording import clock, duration, extent, full_name, share
 
 
 def _figure(value: float | None, unit: str = "") -> str:
     return "–" if value is None else f"{value:.0f}{unit}"
-
-
-def _share(percent: float | None) -> str:
-    if percent is None:
-        return "–"
-    return "<0.1 %" if 0 < percent < 0.05 else f"{percent:.1f} %"
 
 
 _TEMPLATES = Environment(
@@ -28,7 +22,8 @@ _TEMPLATES.filters.update(
     duration=duration,
     extent=extent,
     figure=_figure,
-    share=_share,
+    full_name=full_name,
+    share=share,
     thousands="{:,}".format,
 )
 

@@ -1,6 +1,7 @@
 """The parts of the signal that are worth showing. No others are read: days of it lie on disk."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +11,14 @@ from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.storage import unload
 from fed_ecg.recordings.recording import CLASSES, F, Floats, Integers, Q, S, V
-from fed_ecg.summary.summary import Excerpt, RhythmTotal, Span
+from fed_ecg.summary.rhythms import MAIN_RHYTHMS
+from fed_ecg.summary.summary import Excerpt, RatedEpisode, RhythmTotal, Span
 from fed_ecg.summary.trends import series
-from fed_ecg.summary.wording import extent
+from fed_ecg.summary.wording import extent, full_name
 
 SECONDS = 10
 LEAD_IN = 2  # seconds before an episode that is too long for one excerpt
+CONTEXT = 4  # seconds before an onset, and after an end
 WHOLE_UP_TO = 62  # seconds; a watch's recording is shown in full
 WAVES = 40  # beats of each class
 WAVE = np.arange(round(-0.3 * RATE), round(0.5 * RATE))  # samples around a beat
@@ -24,21 +27,42 @@ WAVE = np.arange(round(-0.3 * RATE), round(0.5 * RATE))  # samples around a beat
 def whole_excerpts(analysis: Analysis) -> list[Excerpt]:
     """Cover a short recording, all on one scale."""
     starts = np.arange(0, max(analysis.seconds - 0.2, 0.1), SECONDS).tolist()
-    marked = [(episode.start_s, episode.stop_s) for episode in analysis.episodes]
+    marked = [(e.start_s, e.stop_s) for e in analysis.episodes if e.rhythm not in MAIN_RHYTHMS]
     return [_excerpt(analysis, "", start, marked, (0, WHOLE_UP_TO)) for start in starts]
 
 
+def onset_and_end(analysis: Analysis, episode: RatedEpisode) -> list[Excerpt]:
+    """Show how an episode begins and ends, in one excerpt if it fits."""
+    start, stop = episode.start_s, episode.stop_s
+    title = f"{full_name(episode.rhythm)}: {extent(episode)}"
+    if episode.seconds < SECONDS - LEAD_IN:
+        return [_around(analysis, title, (start + stop - SECONDS) / 2, [(start, stop)])]
+    opening = "Onset" if start > LEAD_IN else "Start of the recording"
+    closing = "End" if stop < analysis.seconds - LEAD_IN else "End of the recording"
+    onset = _around(analysis, f"{title}. {opening}", start - CONTEXT, [(start, stop)])
+    end = _around(analysis, f"{title}. {closing}", stop + CONTEXT - SECONDS, [(start, stop)])
+    # On a scale of its own, the noise at the end of asystole would look like fibrillation.
+    limits = [(min(a + b), max(a + b)) for a, b in zip(onset.limits, end.limits, strict=True)]
+    return [replace(onset, limits=limits), replace(end, limits=limits)]
+
+
 def main_excerpts(
-    analysis: Analysis, rhythms: Mapping[str, RhythmTotal], rates: Floats
+    analysis: Analysis,
+    rhythms: Mapping[str, RhythmTotal],
+    rates: Floats,
+    drawn: Sequence[RatedEpisode],
 ) -> list[Excerpt]:
-    """Show the main example of each finding. `rates` are the beats' momentary heart rates."""
-    excerpts = []
+    """Show the main example of each rate, pattern and class, unless it is a `drawn` episode.
+
+    `rates` are the beats' momentary heart rates.
+    """
+    excerpts, shown = [], {(episode.start_s, episode.stop_s) for episode in drawn}
     for title, start, stop in _findings(analysis, rhythms, rates):
-        fits = stop - start < SECONDS - LEAD_IN
-        first = (start + stop - SECONDS) / 2 if fits else start - LEAD_IN
-        first = float(np.clip(round(first), 0, np.ceil(analysis.seconds) - SECONDS))
-        marked = [(start, stop)] if stop > start else []
-        excerpts.append(_excerpt(analysis, title, first, marked, (first, first + SECONDS)))
+        if (start, stop) not in shown:
+            fits = stop - start < SECONDS - LEAD_IN
+            first = (start + stop - SECONDS) / 2 if fits else start - LEAD_IN
+            marked = [(start, stop)] if stop > start else []
+            excerpts.append(_around(analysis, title, first, marked))
     return excerpts
 
 
@@ -70,13 +94,19 @@ def _findings(
     else:
         yield "Start of the recording", 0, 0
     for rhythm, total in rhythms.items():
-        if episode := total.longest:
+        if rhythm not in MAIN_RHYTHMS and (episode := total.longest):
             which = "Fastest" if rhythm.endswith("couplet") else "Longest"
             yield f"{which} {rhythm}: {extent(episode)}", episode.start_s, episode.stop_s
     for index in (V, S, F, Q):
         if len(beats := np.flatnonzero(classes == index)):
             time = float(times[beats[analysis.probabilities[beats, index].argmax()]])
             yield f"Most certain {CLASSES[index]} beat", time - 0.01, time + 0.01
+
+
+def _around(analysis: Analysis, title: str, start: float, marked: list[Span]) -> Excerpt:
+    """Return the excerpt from about `start`, within the recording and on its own scale."""
+    first = float(np.clip(round(start), 0, np.ceil(analysis.seconds) - SECONDS))
+    return _excerpt(analysis, title, first, marked, (first, first + SECONDS))
 
 
 def _nearest(values: Floats, target: np.floating) -> np.intp:
@@ -109,6 +139,11 @@ def _excerpt(
         beats=[(float(t), CLASSES[c]) for t, c in zip(beats.times, beats.classes, strict=True)],
         unreadable=[s for s in lost if s.start < stop and s.stop > start],
         marked=[(a, b) for a, b in marked if a < stop and b > start],
+        rhythms=[
+            (e.rhythm, float(e.start_s), float(e.stop_s))
+            for e in analysis.episodes
+            if e.start_s < stop and e.stop_s > start and e.rhythm in MAIN_RHYTHMS
+        ],
     )
 
 

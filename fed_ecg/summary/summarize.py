@@ -1,65 +1,76 @@
 """From an analysis to its summary."""
 
+from collections.abc import Mapping
 from heapq import nsmallest
 
 import numpy as np
 
-from fed_ecg.analysis.episodes import RHYTHMS, Episodes
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.detection.quality import Stretch
-from fed_ecg.summary.excerpts import WHOLE_UP_TO, class_waves, main_excerpts, whole_excerpts
-from fed_ecg.summary.summary import RhythmTotal, Summary, UnreadableTime
+from fed_ecg.summary import excerpts, rhythms
+from fed_ecg.summary.summary import RatedEpisode, Summary, UnreadableTime
 from fed_ecg.summary.trends import HOUR, Trends
 
 LISTED = 100  # episodes, and unreadable stretches
+DRAWN = 12  # episodes, each in one strip or two
+
+Ranked = Mapping[str, list[RatedEpisode]]  # by rhythm, the episodes that matter most first
 
 
 def summarize(analysis: Analysis) -> Summary:
     """Work out every figure that is reported of a recording, and choose what to show of it."""
-    episodes, seconds = analysis.episodes, analysis.seconds
-    by_rhythm = {rhythm: [e for e in episodes if e.rhythm == rhythm] for rhythm in RHYTHMS}
-    rhythms = {rhythm: _total(found) for rhythm, found in by_rhythm.items()}
-    trends = Trends(analysis.beats, analysis.unreadable, seconds)
+    seconds, unreadable = analysis.seconds, analysis.unreadable
+    trends = Trends(analysis.beats, unreadable, seconds, analysis.named)
+    whole = trends.periods(seconds + 1, analysis.episodes)[0]
+    episodes = rhythms.with_rates(analysis.episodes, analysis.beats.times, trends.intervals)
+    groups = rhythms.by_rhythm(episodes)
+    totals = {r: rhythms.total(found, unreadable, whole.readable_s) for r, found in groups.items()}
+    ranked = {r: rhythms.foremost(found, totals[r], LISTED) for r, found in groups.items()}
     rates = trends.momentary_rates()
-    has_rates, is_short = np.isfinite(rates).any(), seconds <= WHOLE_UP_TO
+    has_rates, is_short = np.isfinite(rates).any(), seconds <= excerpts.WHOLE_UP_TO
+    drawn = [] if is_short else _drawn_episodes(ranked)
     return Summary(
         name=analysis.name,
+        start=analysis.start.isoformat() if analysis.start else None,
+        finding=analysis.finding,
         seconds=seconds,
         fs=float(analysis.fs),
         leads=list(analysis.leads),
         model_name=analysis.model_name,
         reviewed_beats=0 if analysis.reviewed is None else int(analysis.reviewed.sum()),
-        whole=trends.periods(seconds + 1, episodes)[0],
-        hours=trends.periods(HOUR, episodes),
+        whole=whole,
+        hours=trends.periods(HOUR, analysis.episodes),
         rate_range=(float(np.nanmin(rates)), float(np.nanmax(rates))) if has_rates else None,
         rate_trend=trends.heart_rate(),
         burden_trend=trends.burden(),
         episodes=episodes,
-        main_episodes=_main_episodes(by_rhythm),
-        rhythms=rhythms,
-        unreadable=_unreadable_time(analysis.unreadable),
+        main_episodes=_listed_episodes(ranked),
+        rhythms=totals,
+        timeline=rhythms.timeline(groups, unreadable, seconds),
+        unreadable=_unreadable_time(unreadable),
         shown_whole=is_short,
-        excerpts=whole_excerpts(analysis) if is_short else main_excerpts(analysis, rhythms, rates),
-        waves=class_waves(analysis),
+        episode_excerpts=[excerpts.onset_and_end(analysis, episode) for episode in drawn],
+        excerpts=(
+            excerpts.whole_excerpts(analysis)
+            if is_short
+            else excerpts.main_excerpts(analysis, totals, rates, drawn)
+        ),
+        waves=excerpts.class_waves(analysis),
     )
 
 
-def _total(episodes: Episodes) -> RhythmTotal:
-    """The longest is the longest pause, or has the most beats and is the fastest of those."""
-    longest = max(
-        episodes, key=lambda e: (e.beats, -e.seconds if e.beats else e.seconds), default=None
-    )
-    return RhythmTotal(len(episodes), sum(episode.seconds for episode in episodes), longest)
+def _listed_episodes(ranked: Ranked) -> list[RatedEpisode]:
+    """Choose the first of each rhythm before the second of any."""
+    turns = [turn for found in ranked.values() for turn in enumerate(found)]
+    chosen = nsmallest(LISTED, turns, lambda turn: turn[0])
+    return sorted((episode for _, episode in chosen), key=lambda episode: episode.start_s)
 
 
-def _main_episodes(by_rhythm: dict[str, Episodes]) -> Episodes:
-    """Choose the longest of each rhythm before the second longest of any."""
-    ranked = [
-        (rank, rhythm, episode)
-        for rhythm, found in by_rhythm.items()
-        for rank, episode in enumerate(nsmallest(LISTED, found, lambda e: (-e.beats, -e.seconds)))
-    ]
-    return sorted((episode for *_, episode in sorted(ranked)[:LISTED]), key=lambda e: e.start_s)
+def _drawn_episodes(ranked: Ranked) -> list[RatedEpisode]:
+    """Choose the first of each main rhythm, and then more from the most dangerous down."""
+    in_order = [episode for rhythm in rhythms.MAIN_RHYTHMS for episode in ranked[rhythm]]
+    chosen = nsmallest(DRAWN, in_order, lambda episode: episode is not ranked[episode.rhythm][0])
+    return [episode for episode in in_order if episode in chosen]
 
 
 def _unreadable_time(stretches: list[Stretch]) -> UnreadableTime:

@@ -6,7 +6,7 @@ None stands where nothing could be read.
 
 from dataclasses import dataclass
 
-from fed_ecg.analysis.episodes import Episode, Episodes
+from fed_ecg.analysis.episodes import BRADYCARDIA, Episode
 from fed_ecg.beats.detection.quality import Stretch
 
 Series = list[float | None]
@@ -29,13 +29,26 @@ class Period:
     unreadable_share: float
 
 
+@dataclass(frozen=True, slots=True)
+class RatedEpisode(Episode):
+    heart_rate: float | None = None  # over its readable intervals
+
+
 @dataclass(frozen=True)
 class RhythmTotal:
     """All episodes of one rhythm."""
 
     episodes: int
-    seconds: float
-    longest: Episode | None  # of those with equally many beats, the fastest
+    seconds: float  # that are readable
+    burden: float | None  # their share of all readable time
+    longest: RatedEpisode | None  # of a pattern: the most beats, and the fastest of those
+    fastest: RatedEpisode | None
+    slowest: RatedEpisode | None
+
+    @property
+    def most_extreme(self) -> RatedEpisode | None:
+        """The fastest, unless slowness is what matters."""
+        return self.slowest if self.slowest and self.slowest.rhythm == BRADYCARDIA else self.fastest
 
 
 @dataclass(frozen=True)
@@ -76,11 +89,14 @@ class Excerpt:
     beats: list[tuple[float, str]]  # time and class
     unreadable: list[Stretch]
     marked: list[Span]  # what it is shown for
+    rhythms: list[tuple[str, float, float]]  # the main ones in it, each with its start and stop
 
 
 @dataclass(frozen=True)
 class Summary:
     name: str
+    start: str | None  # in ISO 8601
+    finding: str
     seconds: float
     fs: float
     leads: list[str]
@@ -93,11 +109,15 @@ class Summary:
     rate_trend: RateTrend
     burden_trend: BurdenTrend
 
-    episodes: Episodes
-    main_episodes: Episodes  # as many as a page can list, in order of time
-    rhythms: dict[str, RhythmTotal]
+    episodes: list[RatedEpisode]
+    main_episodes: list[RatedEpisode]  # as many as a page can list, in order of time
+    rhythms: dict[str, RhythmTotal]  # the most dangerous first
+    timeline: dict[
+        str, list[Span]
+    ]  # by rhythm, and "unreadable"; gaps too short to draw are closed
     unreadable: UnreadableTime
 
     shown_whole: bool  # whether the excerpts cover the recording, or show its main findings
+    episode_excerpts: list[list[Excerpt]]  # of each chosen episode, the most dangerous first
     excerpts: list[Excerpt]
     waves: dict[str, list[list[float]]]  # by class, the main lead around some of its beats

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fed_ecg.analysis.episodes import PATTERNS, Episodes
+from fed_ecg.analysis.episodes import PATTERNS, Episode, Episodes
 from fed_ecg.analysis.patterns import RATE_INTERVALS
 from fed_ecg.beats.detection.quality import Stretch, readable_intervals, unreadable_before
 from fed_ecg.recordings.recording import CLASSES, Beats, Floats
@@ -23,9 +23,15 @@ SHORTEST_BAR = 10  # seconds
 class Trends:
     """Sums up the beats of a recording that lasts `seconds`, over periods of any length."""
 
-    def __init__(self, beats: Beats, unreadable: Sequence[Stretch], seconds: float) -> None:
+    def __init__(
+        self,
+        beats: Beats,
+        unreadable: Sequence[Stretch],
+        seconds: float,
+        named: Sequence[Episode] = (),
+    ) -> None:
         self._beats, self._unreadable, self._seconds = beats, unreadable, seconds
-        self._intervals = readable_intervals(beats.times, unreadable)
+        self.intervals = beat_intervals(beats.times, unreadable, named)
 
     def periods(self, length: float, episodes: Episodes | None = None) -> list[Period]:
         """Return the figures of each `length` seconds, such as each hour."""
@@ -37,7 +43,7 @@ class Trends:
         for index, (start, stop) in enumerate(pairwise(edges.tolist())):
             inside = slice(firsts[index], firsts[index + 1])
             counts = np.bincount(self._beats.classes[inside], minlength=len(CLASSES)).tolist()
-            intervals = self._intervals[inside][np.isfinite(self._intervals[inside])]
+            intervals = self.intervals[inside][np.isfinite(self.intervals[inside])]
             period = Period(
                 start_s=start,
                 stop_s=stop,
@@ -55,7 +61,7 @@ class Trends:
 
     def momentary_rates(self) -> Floats:
         """Return the rate over the RATE_INTERVALS that end at each beat; NaN unless all are readable."""
-        intervals = np.append(self._intervals, np.nan)  # `convolve` refuses an empty array
+        intervals = np.append(self.intervals, np.nan)  # `convolve` refuses an empty array
         spans = np.convolve(intervals, np.ones(RATE_INTERVALS))[: len(self._beats)]
         return 60 * RATE_INTERVALS / spans
 
@@ -63,7 +69,7 @@ class Trends:
         length = round_period(self._seconds / RATE_POINTS)
         if length == 1:
             lost = [(stretch.start, stretch.stop) for stretch in self._unreadable]
-            return RateTrend(None, self._beats.times.tolist(), series(60 / self._intervals), lost)
+            return RateTrend(None, self._beats.times.tolist(), series(60 / self.intervals), lost)
         periods = self.periods(length)
         return RateTrend(
             period_s=length,
@@ -79,6 +85,18 @@ class Trends:
             periods.pop()  # too few beats for a share
         burden = {name: [period.burden[name] for period in periods] for name in "SV"}
         return BurdenTrend(length, [period.start_s for period in periods], burden)
+
+
+def beat_intervals(
+    times: Floats, unreadable: Sequence[Stretch], named: Sequence[Episode]
+) -> Floats:
+    """Return each beat's seconds since the one before: NaN across unreadable time or VF."""
+    intervals = readable_intervals(times, unreadable)
+    for vf in (episode for episode in named if episode.rhythm == "VF"):
+        intervals[times.searchsorted(vf.start_s, "right") : times.searchsorted(vf.stop_s) + 1] = (
+            np.nan
+        )
+    return intervals
 
 
 def round_period(at_least: float) -> int:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,7 @@ _PLAIN_WORD = re.compile(
     r"|sample|resp|hr|rr|spo2|acc|e[emo]g|ppg|eda|marker"
 )
 COUNTER_WRAP = 2**16
+UNIX_TIMES = (1e9, 2.5e9)  # seconds since 1970 in the years 2001 to 2049; other origins lie outside
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,19 @@ def time_columns(head: pd.DataFrame, names: list[str]) -> list[TimeColumn]:
         return []
     found = (_as_time(head[i], i, name) for i, name in enumerate(names) if not leads.is_ecg(name))
     return sorted(filter(None, found), key=lambda c: (c.unit is None, round(c.unevenness, 2)))
+
+
+def start_time(head: pd.DataFrame, times: list[TimeColumn]) -> datetime | None:
+    """Return the first ISO 8601 time as it is written, else the first Unix time in UTC."""
+    for column in sorted(times, key=lambda column: column.parse is not tables.iso_seconds):
+        values = column.parse(head[column.index])
+        row = int(np.isfinite(values).argmax())
+        if column.parse is tables.iso_seconds:
+            with suppress(ValueError):
+                return datetime.fromisoformat(head[column.index].iloc[row].strip("' "))
+        elif column.unit and UNIX_TIMES[0] <= values[row] * column.unit < UNIX_TIMES[1]:
+            return datetime.fromtimestamp(values[row] * column.unit, UTC)
+    return None
 
 
 def lead_columns(

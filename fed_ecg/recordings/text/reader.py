@@ -21,7 +21,7 @@ from fed_ecg.recordings.recording import (
     check_length,
     check_rate,
 )
-from fed_ecg.recordings.text.columns import lead_columns, time_columns
+from fed_ecg.recordings.text.columns import lead_columns, start_time, time_columns
 from fed_ecg.recordings.text.layout import Layout, find_layout
 from fed_ecg.recordings.text.tables import ENCODING, has_thousands_mark, numbers
 from fed_ecg.recordings.text.timestamps import Timeline
@@ -98,7 +98,7 @@ def read_text(path: Path, lead: str | None = None, fs: float | None = None) -> R
     runs = max(1, int(np.searchsorted(firsts, rows)))
     read = spread(spool.read, rows, firsts[:runs], shifts[:runs])
     names = tuple(name for name, end in zip(leads.values(), spool.ends, strict=True) if end)
-    return Recording(path.stem, fs, names, int(read.stops[-1]), read)
+    return Recording(path.stem, fs, names, int(read.stops[-1]), read, start_time(head, times))
 
 
 def _blocks(path: Path, layout: Layout, columns: Iterable[int]) -> Iterator[pd.DataFrame]:
