@@ -3,21 +3,38 @@
 import hashlib
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from io import BytesIO
 from threading import Thread
+from zipfile import ZipFile
 
 import pytest
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.processes import free_port
-from fed_ecg.recordings.databases import mitdb_records
+from fed_ecg.recordings.databases import DATABASES, database_folder, mitdb_records
 
 FILES = {"100.hea": b"header\r\n", "100.dat": bytes(range(256)) * 400, "100.atr": b"\0\0"}
-SUMS = "".join(f"{hashlib.sha256(data).hexdigest()} {name}\n" for name, data in FILES.items())
+STRIPS = {"A1.hea": b"header", "A1.mat": b"samples", "REFERENCE.csv": b"A1,N\n"}
+
+
+def with_sums(files):
+    sums = "".join(f"{hashlib.sha256(data).hexdigest()} {name}\n" for name, data in files.items())
+    return files | {"SHA256SUMS.txt": sums.encode()}
+
+
+def zipped(inner, files):
+    with ZipFile(content := BytesIO(), "w") as archive:
+        archive.mkdir(inner)
+        for name, data in files.items():
+            archive.writestr(f"{inner}/{name}", data)
+    return content.getvalue()
 
 
 class Mirror(BaseHTTPRequestHandler):
     def do_GET(self):
-        name = self.path.removeprefix("/mitdb/1.0.0/")
+        name = self.path.removeprefix(f"/{self.server.database}/1.0.0/")
+        if name not in self.server.files:
+            return self.send_error(404)
         if self.server.busy[name]:
             self.server.busy[name] -= 1
             return self.send_error(503)
@@ -36,7 +53,7 @@ class Mirror(BaseHTTPRequestHandler):
 @pytest.fixture
 def mirror(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
-        server.files = FILES | {"SHA256SUMS.txt": SUMS.encode()}
+        server.database, server.files = "mitdb", with_sums(FILES)
         server.asked, server.breaks_after, server.ranges = [], None, True
         server.busy = Counter()
         monkeypatch.setattr("urllib3.util.Retry.get_backoff_time", lambda _: 0)
@@ -49,7 +66,10 @@ def mirror(tmp_path, monkeypatch):
 
 
 def downloaded():
-    folder = mitdb_records(["100"], None)[0].parent
+    return files_in(mitdb_records(["100"], None)[0].parent)
+
+
+def files_in(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
@@ -104,3 +124,86 @@ def test_data_comes_before_the_variable_and_that_before_a_download(mirror, tmp_p
     assert mitdb_records(["100"], tmp_path / "given") == [tmp_path / "given/100"]
     assert mitdb_records(["100"], None) == [tmp_path / "100"]
     assert not mirror.asked
+
+
+@pytest.mark.parametrize(
+    ("name", "database", "fetched"),
+    [
+        ("vfdb", "vfdb", "RECORDS em.atr em.dat em.hea"),
+        ("timings/edb", "edb", "RECORDS em.atr em.hea"),
+        ("ltafdb", "ltafdb", "RECORDS em.atr em.hea"),
+        ("noise", "nstdb", "bw.dat bw.hea em.dat em.hea ma.dat ma.hea"),
+    ],
+)
+def test_a_database_is_fetched_once_and_only_as_far_as_it_is_used(mirror, name, database, fetched):
+    files = {f"{r}.{kind}": b"x" for r in ("bw", "em", "ma") for kind in ("hea", "dat", "atr")}
+    mirror.database, mirror.files = database, with_sums(files | {"RECORDS": b"em\n"})
+    assert sorted(files_in(database_folder(name))) == fetched.split()
+    mirror.files = {}
+    assert database_folder(name) == database_folder(database)
+
+
+def test_a_record_without_a_checksum_is_refused(mirror):
+    mirror.files["SHA256SUMS.txt"] = b""
+    with pytest.raises(FedEcgError, match="no checksum"):
+        downloaded()
+
+
+@pytest.fixture
+def strips(mirror):
+    archive = zipped("training2017", STRIPS | {"../stray": b""})
+    mirror.database = "challenge-2017"
+    mirror.files = {"training2017.zip": archive, "REFERENCE-v3.csv": b"A1,A\n"}
+    return mirror
+
+
+@pytest.mark.parametrize("listed", [with_sums, dict])
+def test_strips_are_unpacked_once_with_their_newest_labels(strips, listed):
+    strips.files = listed(strips.files)
+    assert files_in(folder := database_folder("strips")) == STRIPS | {"REFERENCE.csv": b"A1,A\n"}
+    assert list(folder.parent.iterdir()) == [folder]
+    strips.files = {}
+    assert database_folder("challenge-2017") == folder
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("training2017.zip", b"samples", b"sampled"), ("REFERENCE-v3.csv", b"A1", b"<html>")],
+)
+def test_damage_shows_without_published_checksums_too(strips, name, old, new):
+    sound = strips.files[name]
+    strips.files[name] = sound.replace(old, new)
+    with pytest.raises(FedEcgError, match=f"{name}.*run again"):
+        database_folder("strips")
+    strips.files[name] = sound
+    assert files_in(database_folder("strips"))["A1.mat"] == b"samples"
+
+
+def test_alarms_come_with_their_truth(mirror):
+    files = {"a1.hea": b"header", "ALARMS": b"a1,Asystole,0\n"}
+    mirror.database, mirror.files = "challenge-2015", {"training.zip": zipped("training", files)}
+    assert files_in(database_folder("alarms")) == files
+
+
+@pytest.mark.parametrize(
+    ("name", "place"),
+    [
+        *((name, name) for name in DATABASES),
+        ("noise", "nstdb"),
+        ("timings/edb", "edb/1.0.0"),
+        ("challenge-2017", "strips"),
+        ("alarms", "challenge-2015/1.0.0/training"),
+    ],
+)
+def test_a_users_folder_is_used_and_never_added_to(mirror, tmp_path, name, place):
+    (folder := tmp_path / "data" / place).mkdir(parents=True)
+    with pytest.raises(FedEcgError, match="leave out --data"):
+        database_folder(name, tmp_path / "data")
+    (folder / "r.hea").touch()
+    assert database_folder(name, tmp_path / "data") == folder
+    assert not mirror.asked
+
+
+def test_an_unknown_database_is_refused(mirror):
+    with pytest.raises(FedEcgError, match="choose from mitdb"):
+        database_folder("mit")
