@@ -35,7 +35,7 @@ def streamed(
     function: Callable[[Job], Result], jobs: Iterable[Job], ahead: int = 1
 ) -> Iterator[Result]:
     """Yield `function(job)` for each job in order, with at most `ahead` more waiting than run."""
-    threads = getattr(_thread, "allowance", min(CORES, MOST_THREADS))
+    threads = _allowance()
     first = list(islice(jobs := iter(jobs), 2))
     if threads == 1 or len(first) < 2:
         yield from map(function, chain(first, jobs))
@@ -51,6 +51,20 @@ def streamed(
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def beside(job: Callable[[], Result]) -> Callable[[], Result]:
+    """Start a job on one more thread, if the caller may have any. Return the call for its result."""
+    if _allowance() == 1:
+        return job
+    pool = ThreadPoolExecutor(1, initializer=use_threads, initargs=(1,))
+    future = pool.submit(job)
+    pool.shutdown(wait=False)
+    return future.result
+
+
+def _allowance() -> int:
+    return getattr(_thread, "allowance", min(CORES, MOST_THREADS))
 
 
 class computed_once(cached_property[Result]):

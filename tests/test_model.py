@@ -15,7 +15,7 @@ from fed_ecg.beats.features.sets import FEATURE_SETS
 from fed_ecg.config import Architecture, Personal, Schedule
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.model import Model
-from fed_ecg.model.prediction import predict, votes
+from fed_ecg.model.prediction import predict, predict_latest, votes
 from fed_ecg.recordings.recording import Beats, V
 from fed_ecg.recordings.synthetic import FS, synthetic_patient
 from fed_ecg.training.examples import Examples
@@ -61,6 +61,16 @@ def test_a_remix_keeps_every_beat_in_order(seed, count, leads):
     assert len(new) == count and np.isfinite(signal).all()
     assert (np.diff(new.times) > 0.15).all() and new.times[-1] * RATE < len(signal)
     assert (new.classes[beats.classes == V] == V).all()
+
+
+def test_sparing_the_vote_changes_no_class():
+    model = fed_ecg.load_model()
+    real = model.features.extract(CLEANED, BEATS.times)[:120]
+    features = real + np.random.default_rng(0).normal(0, 2, real.shape).astype(np.float32)
+    voted = predict(model, features)
+    latest = np.vstack([predict_latest(model, features, slice(i, i + 1)) for i in range(len(real))])
+    assert np.array_equal(latest.argmax(axis=1), voted.argmax(axis=1))
+    assert 0 < np.isclose(latest, voted, atol=1e-5).all(axis=1).mean() < 1
 
 
 def test_like_beats_outvote_a_doubtful_call_but_not_a_lone_beat():

@@ -4,6 +4,7 @@ import sys
 import tracemalloc
 from dataclasses import astuple
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,10 @@ from fed_ecg import FedEcgError, Monitor
 from fed_ecg.analysis.rules import find_episodes
 from fed_ecg.analysis.updates import BeatUpdate, EventUpdate, Reporter
 from fed_ecg.beats.detection.quality import Stretch, joined
+from fed_ecg.recordings.formats import read_recording
+from fed_ecg.recordings.gaps import Gap
 from fed_ecg.recordings.recording import CLASSES, Beats
+from fed_ecg.recordings.stream import replay
 from fed_ecg.recordings.synthetic import FS, synthetic_patient
 
 SIGNAL, TRUTH = synthetic_patient(3, 60)
@@ -46,6 +50,12 @@ def in_one_chunk():
 @given(st.lists(st.integers(0, len(WITH_GAP)), min_size=1, max_size=60))
 def test_chunks_make_no_difference(cuts):
     assert list(Monitor(FS, 2).follow(np.split(WITH_GAP, sorted(cuts)))) == in_one_chunk()
+
+
+def test_a_chunk_of_many_steps_is_as_many_chunks():
+    signal = np.tile(SIGNAL, (5, 1))
+    whole, cut = (list(Monitor(FS, 2).follow(np.split(signal, parts))) for parts in (1, 600))
+    assert whole == cut
 
 
 def test_takes_one_number_at_a_time():
@@ -78,6 +88,33 @@ def test_asystole_is_reported_while_it_lasts():
     assert ongoing[0][0] < last + 3.4
     assert len(ongoing) >= 4 and all(event.ongoing for _, event in ongoing)
     assert not end.ongoing and (end.start_s, end.stop_s) == pytest.approx((last, resumed), abs=0.1)
+
+
+@pytest.mark.parametrize("seconds", [0, 3, 12.01, 40.3, 250])
+@pytest.mark.parametrize(("fs", "model"), [(FS, None), (129.97, window_model())])
+def test_a_skipped_gap_is_as_one_that_is_sent(seconds, fs, model):
+    signal, count = synthetic_patient(3, 20, fs)[0], round(seconds * fs)
+    skipped, sent = (
+        list(Monitor(fs, 2, model).follow([signal, gap, signal]))
+        for gap in (Gap(count), np.full((count, 2), np.nan))
+    )
+
+    def times(updates):
+        ended = [u[1:3] for u in updates if isinstance(u, EventUpdate) and not u.ongoing]
+        return [*np.ravel(ended), *(u.time_s for u in updates if isinstance(u, BeatUpdate))]
+
+    assert times(skipped) == pytest.approx(times(sent), abs=0.05)
+
+
+def test_a_replay_leaps_over_twelve_days(tmp_path):
+    jump, clock = 12 * 86_400, np.arange(len(SIGNAL)) / FS
+    rows = np.column_stack([clock + jump * (clock >= 30), SIGNAL[:, 0]])
+    np.savetxt(tmp_path / "a.csv", rows, "%.4f", ",", header="time_s,ecg", comments="")
+    updates = list(islice(Monitor(FS).follow(replay(read_recording(tmp_path / "a.csv"))), 200))
+    [gap] = [u for u in updates if getattr(u, "reason", None) and not u.ongoing]
+    assert (gap.start_s, gap.stop_s) == pytest.approx((30, 30 + jump), abs=0.1)
+    beats = [u.time_s % jump for u in updates if isinstance(u, BeatUpdate)]
+    assert beats == pytest.approx(TRUTH.times, abs=0.1)
 
 
 def test_a_dropout_is_unreadable_and_no_pause():

@@ -14,6 +14,7 @@ from scipy.signal import resample_poly
 
 import fed_ecg
 from fed_ecg.beats import cleaning, series, storage
+from fed_ecg.beats.windows import cut
 from fed_ecg.parallel import in_threads
 from fed_ecg.recordings.formats import array_recording, read_recording
 from fed_ecg.recordings.gaps import GappedRead
@@ -51,6 +52,15 @@ def test_running_figures_are_those_of_scipy(values, reach):
     ):
         np.testing.assert_allclose(ours(values, reach, reach), theirs(values, size), atol=1e-9)
     assert series.quantile(values, reach / 4) == pytest.approx(np.quantile(values, reach / 4))
+
+
+@pytest.mark.parametrize("length", [5, 300])
+@pytest.mark.parametrize("order", "CF")
+def test_many_windows_are_cut_as_each_one_is(length, order):
+    signal, offsets = np.array(SIGNAL[:length], order=order), np.arange(-9, 12)
+    positions = np.arange(-30, 330)
+    each = [cut(signal, position, offsets) for position in positions[:, None]]
+    assert np.array_equal(cut(signal, positions, offsets), np.concatenate(each))
 
 
 def assert_same(first, second):

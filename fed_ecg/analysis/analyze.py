@@ -5,6 +5,7 @@ from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.prepare import prepare
 from fed_ecg.beats.storage import in_memory
 from fed_ecg.model.model import ModelSource, as_model, model_name
+from fed_ecg.parallel import beside
 from fed_ecg.recordings.fingerprints import signal_digests
 from fed_ecg.recordings.formats import Source, as_recording
 from fed_ecg.recordings.recording import Beats
@@ -51,6 +52,7 @@ def analyze(
     """
     classifier, recording = as_model(model), in_memory(as_recording(source, fs, lead))
     prepared = prepare(recording, classifier.features)
+    origin = beside(lambda: signal_digests(recording))  # features leave a core idle
     probabilities = beat_probabilities(classifier, prepared)
     classes = with_q_rules(prepared, prepared.times, probabilities.argmax(axis=1))
     return Analysis(
@@ -62,6 +64,6 @@ def analyze(
         probabilities=probabilities,
         unreadable=prepared.unreadable,
         model_name=model_name(model),
-        origin=signal_digests(recording),
+        origin=origin(),
         start=recording.start,
     )

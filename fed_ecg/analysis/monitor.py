@@ -1,6 +1,7 @@
 """Classify beats as the samples arrive, with the steps that `analyze` takes."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,17 +9,14 @@ from numpy.typing import ArrayLike
 from fed_ecg.analysis.classify import with_q_rules
 from fed_ecg.analysis.updates import Reporter, Update
 from fed_ecg.beats.cleaning import LARGEST
-from fed_ecg.beats.detection.live import AHEAD, Settled
-from fed_ecg.beats.detection.quality import FRAME_RATE
-from fed_ecg.beats.stream import Stream
+from fed_ecg.beats.stream import Step, Stream
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.model import ModelSource, as_model
-from fed_ecg.model.prediction import predict
+from fed_ecg.model.prediction import predict_latest
+from fed_ecg.recordings.gaps import Gap
 from fed_ecg.recordings.recording import Floats, N, check_rate
 
-MAX_DELAY = 3.0  # seconds of signal from a beat to its report
-WAIT = int(MAX_DELAY * FRAME_RATE) - AHEAD - 1  # frames (2.1 s); the detector takes the rest
-IDLE = 18  # frames (0.8 s) of a step while no beat is waiting, as in a pause
+BATCH = 16  # steps, where a chunk holds so many
 
 
 class Monitor:
@@ -57,8 +55,7 @@ class Monitor:
             raise FedEcgError(f"a monitor takes 1 or 2 leads, not {leads}; put the main lead first")
         self.fs, self.leads, self.model = fs, leads, as_model(model)
         self._stream, self._reporter = Stream(fs, leads, self.model.features), Reporter()
-        self._waiting = 0  # the last of the stream's beats, which have no class yet
-        self._calls = np.empty(0, int)  # the likeliest classes of those before them
+        self._calls = np.empty(0, int)  # the likeliest classes of the beats reported last
         self._finished = False
 
     def push(self, samples: ArrayLike) -> list[Update]:
@@ -74,30 +71,34 @@ class Monitor:
         list of BeatUpdate and EventUpdate
             What these samples have made known, which is often nothing.
         """
-        rows, updates = self._checked(samples), []
-        while len(rows):
-            size = self._stream.detector.lacking
-            if settled := self._stream.push(rows[:size]):
-                updates += self._step(settled)
-            rows = rows[size:]
-        return updates
+        return self._reports(self._stream.push(self._checked(samples)))
+
+    def skip(self, count: int) -> list[Update]:
+        """Take so many missing samples. It costs next to nothing, however long the gap is."""
+        self._check_open()
+        if count < 0:
+            raise FedEcgError(f"a gap can't have {count} samples; pass 0 or more")
+        return self._reports(self._stream.skip(count))
 
     def finish(self) -> list[Update]:
         """Return the last beats and end the open events, once the signal has ended."""
         if self._finished:
             return []
         self._finished = True
-        return self._step(self._stream.finish()) + self._reporter.finish()
+        return self._reports(iter([self._stream.finish()])) + self._reporter.finish()
 
-    def follow(self, chunks: Iterable[ArrayLike]) -> Iterator[Update]:
-        """Push each chunk as it comes, and finish after the last."""
+    def follow(self, chunks: Iterable[ArrayLike | Gap]) -> Iterator[Update]:
+        """Push each chunk as it comes, skip each `Gap`, and finish after the last."""
         for chunk in chunks:
-            yield from self.push(chunk)
+            yield from self.skip(chunk.samples) if isinstance(chunk, Gap) else self.push(chunk)
         yield from self.finish()
 
-    def _checked(self, samples: ArrayLike) -> Floats:
+    def _check_open(self) -> None:
         if self._finished:
             raise FedEcgError("this monitor has finished; make a new one")
+
+    def _checked(self, samples: ArrayLike) -> Floats:
+        self._check_open()
         try:
             rows = np.asarray(samples, float)
         except (TypeError, ValueError) as error:
@@ -106,31 +107,31 @@ class Monitor:
             raise FedEcgError(f"the chunk's shape is {rows.shape}; pass (samples, {self.leads})")
         return np.where(np.abs(rows) < LARGEST, rows, np.nan).reshape(-1, self.leads)
 
-    def _step(self, settled: Settled) -> list[Update]:
-        """Report the beats that have a next one or can wait no longer, and plan the next step.
+    def _reports(self, steps: Iterator[Step]) -> list[Update]:
+        """Take several steps through each stage in turn, whose code then stays in the CPU's cache."""
+        updates = []
+        while batch := list(islice(steps, BATCH)):
+            features = [step.recent.features() if step.has_due else None for step in batch]
+            beats = list(map(self._classify, batch, features))
+            for step, classified in zip(batch, beats, strict=True):
+                updates += self._reporter.found(step.settled.times, step.settled.unreadable)
+                for beat in classified:
+                    updates += self._reporter.beat(*beat)
+                updates += self._reporter.lasting(step.now)
+        return updates
 
-        Each step costs much the same, so it is put off until a beat's report is due.
-        """
-        detector, times = self._stream.detector, self._stream.times
-        updates = self._reporter.found(settled.times, settled.unreadable)
-        self._waiting += len(settled.times)
-        left = int(times[-1] * FRAME_RATE) + WAIT - detector.settled if self._waiting else 0
-        still_waiting = int(left > 0 and not self._finished)
-        if self._waiting > still_waiting:
-            updates += self._classify(range(len(times) - self._waiting, len(times) - still_waiting))
-        self._waiting, detector.step = still_waiting, left if still_waiting else IDLE
-        return updates + self._reporter.lasting(detector.settled_seconds)
-
-    def _classify(self, beats: range) -> list[Update]:
-        recent, new = self._stream.recent(), slice(beats.start, beats.stop)
-        probabilities = predict(self.model, recent.features(), new)
-        self._calls = np.append(self._calls, probabilities.argmax(axis=1))[-beats.stop :]
-        classes = self._calls[new]
+    def _classify(self, step: Step, features: Floats | None) -> list[tuple[float, int, float]]:
+        """Return the time, class and confidence of each beat that is due."""
+        if features is None:
+            return []
+        recent, due = step.recent, step.due
+        probabilities = predict_latest(self.model, features, due)
+        self._calls = np.append(self._calls, probabilities.argmax(axis=1))[-due.stop :]
+        classes = self._calls[due]
         if (classes != N).any():  # only these may turn out to be Q
-            classes = with_q_rules(recent, recent.times[: beats.stop], self._calls)[new]
-        each = zip(self._stream.times[new].tolist(), classes.tolist(), probabilities, strict=True)
-        return [
-            update
-            for time, kind, row in each
-            for update in self._reporter.beat(time, kind, float(row[kind]))
-        ]
+            classes = with_q_rules(recent, recent.times[: due.stop], self._calls)[due]
+        times, confidences = (
+            recent.times[due] + step.origin,
+            probabilities[range(len(classes)), classes],
+        )
+        return list(zip(times.tolist(), classes.tolist(), confidences.tolist(), strict=True))

@@ -25,8 +25,9 @@ EDGE = 18  # samples that it sees beyond each end
 MEMORY_SECONDS = 14  # by then it has forgotten an edge
 LOBES, KAISER = 10, 5.0  # of the resampling kernel each way, and its window's shape
 LARGEST = 1e15  # in any unit; a larger sample counts as missing, since its square might overflow
-ROW = 96  # samples that the high-pass takes in one matrix product
+ROW = 64  # samples that the high-pass takes in one matrix product
 BLOCK_SECONDS = 460
+EXCERPT_SECONDS = 12  # an excerpt and the silence that keeps its ends apart in a Fourier transform
 
 
 def clean(
@@ -98,6 +99,16 @@ def filtered(leads: Floats, rate: int) -> Floats:
     return np.array([np.correlate(lead, smoothing) for lead in padded])
 
 
+def filtered_excerpt(leads: Floats, rate: int) -> Floats:
+    """As `filtered`, for a few seconds of a signal that is taken to go on along its baseline."""
+    length, size = leads.shape[1], EXCERPT_SECONDS * rate
+    before, after = (
+        edge.mean(axis=1, keepdims=True) for edge in (leads[:, :rate], leads[:, -rate:])
+    )
+    baseline = before + (after - before) / length * np.arange(length, dtype=np.float32)
+    return np.fft.irfft(np.fft.rfft(leads - baseline, size) * _gains(rate))[:, :length]
+
+
 def _high_passed(leads: Floats, rate: int) -> Floats:
     """Run the filter from a steady state, as matrix products over rows of ROW samples.
 
@@ -138,6 +149,14 @@ def _high_pass(rate: int) -> tuple[Floats, Floats, NDArray[np.complex64], Floats
     inherits = (powers[1:] * residues).conj().astype(np.complex64).view(np.float32).T
     decays = powers[ROW] ** 2 ** np.arange(ceil(np.log2(MEMORY_SECONDS * rate / ROW)))[:, None]
     return within.astype(np.float32), leaves, decays.astype(np.complex64), inherits
+
+
+@lru_cache(8)
+def _gains(rate: int) -> Floats:
+    """Return what `filtered`, which shifts no phase, leaves of each frequency of an excerpt."""
+    impulse = np.zeros((1, 4 * EXCERPT_SECONDS * rate), np.float32)
+    impulse[0, impulse.size // 2] = 1
+    return np.abs(np.fft.rfft(filtered(impulse, rate)[0]))[::4]
 
 
 @lru_cache(8)

@@ -1,10 +1,13 @@
 """`prepare` for a signal that is still arriving: the same steps, on its recent past."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
-from fed_ecg.beats.cleaning import RATE, clean
-from fed_ecg.beats.detection.live import LiveDetector, Settled, Tail
-from fed_ecg.beats.detection.quality import Stretch, joined
+from fed_ecg.beats.cleaning import RATE
+from fed_ecg.beats.detection.live import AHEAD, CleanedTail, LiveDetector, Settled
+from fed_ecg.beats.detection.quality import FRAME_RATE, Stretch, joined
 from fed_ecg.beats.features.gaps import MARGIN
 from fed_ecg.beats.features.sets import FeatureSet
 from fed_ecg.beats.prepare import Prepared
@@ -12,46 +15,75 @@ from fed_ecg.recordings.recording import Floats
 
 HISTORY_BEATS = 120  # that stand for the patient's ordinary beat and rhythm
 HISTORY_SECONDS = 180
+MAX_DELAY = 3.0  # seconds of signal from a beat to its report
+WAIT = int(MAX_DELAY * FRAME_RATE) - AHEAD - 1  # frames (2.4 s); the detector takes the rest
+IDLE = 18  # frames (0.8 s) of a step while no beat is waiting, as in a pause
+
+
+class Step(NamedTuple):
+    """What a stream knows after a step."""
+
+    settled: Settled
+    now: float  # seconds up to which all is settled
+    recent: Prepared  # the history, whose last beat may be one that is not yet settled
+    origin: int  # the second from which its times count
+    due: slice  # of its beats: those that have a next one at last, or can wait no longer
+
+    @property
+    def has_due(self) -> bool:
+        return self.due.start < self.due.stop
 
 
 class Stream:
-    """Holds the latest beats with their signal."""
+    """Holds the latest beats with their signal. Each step costs much the same, so it takes few."""
 
     def __init__(self, fs: float, leads: int, feature_set: FeatureSet) -> None:
-        self.detector, self._feature_set = LiveDetector(fs, leads), feature_set
-        self.times: Floats = np.empty(0)  # in seconds from the first sample
-        self._raw, self._cleaned = Tail(leads), Tail(leads)
+        self._feature_set = feature_set
+        self._detector = LiveDetector(fs, leads, history=HISTORY_SECONDS)
+        self._own: CleanedTail | None = None  # for features that take another rate
+        if feature_set.rate != RATE:
+            seconds = self._detector.cleaned.size // RATE
+            self._own = CleanedTail(feature_set.rate, min(leads, feature_set.leads), seconds)
+        self._times: Floats = np.empty(0)
         self._unreadable: list[Stretch] = []
+        self._waiting = 0  # of the last beats, which are not yet due
 
-    def push(self, rows: Floats) -> Settled | None:
-        """Take samples, at most those that the detector lacks. Return its news, if it took a step."""
-        if self._feature_set.rate != RATE:
-            self._raw.extend(rows)
-        if len(rows) < self.detector.lacking:
-            self.detector.raw.extend(rows)
-            return None
-        return self._keep(self.detector.push(rows))
+    def push(self, rows: Floats) -> Iterator[Step]:
+        """Take (samples, leads), and yield each step that they allow."""
+        return map(self._step, self._detector.steps(rows))
 
-    def finish(self) -> Settled:
-        return self._keep(self.detector.finish())
+    def skip(self, count: int) -> Iterator[Step]:
+        """As `push` of so many missing samples."""
+        return map(self._step, self._detector.skip(count))
 
-    def recent(self) -> Prepared:
-        """Return the history. Its times count from the start of its own signal."""
-        origin, fs, rate = self._cleaned.start / RATE, self.detector.fs, self._feature_set.rate
-        signal = own = self._cleaned.rows
-        if rate != RATE:
-            raw = self._raw.between(self._raw.start, int(self.detector.settled_seconds * fs))
-            own = clean(raw[:, : self._feature_set.leads], fs, rate)
-        unreadable = [Stretch(a - origin, b - origin, why) for a, b, why in self._unreadable]
-        return Prepared(signal, self.times - origin, unreadable, self._feature_set, own)
+    def finish(self) -> Step:
+        return self._step(self._detector.finish(), may_wait=False)
 
-    def _keep(self, settled: Settled) -> Settled:
-        now, times = self.detector.settled_seconds, np.append(self.times, settled.times)
-        self.times = times[times >= now - HISTORY_SECONDS][-HISTORY_BEATS:]
-        second = int((self.times[0] if len(self.times) else now) - MARGIN)
-        self._cleaned.extend(settled.cleaned)
-        self._cleaned.forget(second * RATE)
-        self._raw.forget(min(round(second * self.detector.fs), self._raw.stop))
+    def _step(self, settled: Settled, may_wait: bool = True) -> Step:
+        now, times = self._detector.settled_seconds, np.concatenate([self._times, settled.times])
+        self._times = times = times[times >= now - HISTORY_SECONDS][-HISTORY_BEATS:]
+        origin = max(0, int((times[0] if len(times) else now) - MARGIN))
         unreadable = joined([*self._unreadable, *settled.unreadable])
-        self._unreadable = [stretch for stretch in unreadable if stretch.stop > second]
-        return settled
+        self._unreadable = [stretch for stretch in unreadable if stretch.stop > origin]
+        unreported = self._waiting + len(settled.times)
+        self._waiting, self._detector.step = self._plan(bool(unreported) and may_wait)
+        due = slice(len(times) - unreported, len(times) - self._waiting)
+        return Step(settled, now, self._recent(origin), origin, due)
+
+    def _plan(self, may_wait: bool) -> tuple[int, int]:
+        """Return how many beats wait for a next one, and the frames until a report is due."""
+        if self._detector.coming:
+            return 0, WAIT
+        left = int(self._times[-1] * FRAME_RATE) + WAIT - self._detector.settled if may_wait else 0
+        return (1, left) if left > 0 else (0, IDLE)
+
+    def _recent(self, origin: int) -> Prepared:
+        detector = self._detector
+        signal = own = detector.cleaned.since(origin)
+        if self._own:
+            stop = detector.cleaned.stop * self._own.rate // RATE
+            self._own.follow(detector.raw, detector.fs, stop)
+            own = self._own.since(origin)
+        times = np.append(self._times, detector.coming or []) - origin
+        unreadable = [Stretch(a - origin, b - origin, why) for a, b, why in self._unreadable]
+        return Prepared(signal, times, unreadable, self._feature_set, own)

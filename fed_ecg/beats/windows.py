@@ -1,6 +1,7 @@
 """Cutting the signal around each beat."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fed_ecg.beats.series import median
 from fed_ecg.recordings.recording import Floats, Integers
@@ -8,18 +9,31 @@ from fed_ecg.recordings.recording import Floats, Integers
 SEARCH = np.arange(-24, 25)  # samples at 180 Hz in which a QRS complex's centre is sought
 WILD = 1e4  # times the usual beat; an artefact is cut off there, so that nothing overflows
 SEARCH_WIDTH = 9  # samples, of the Gaussian that weighs them
+MANY = 150  # windows, from which it pays to copy each as a slice
 LEAD_WEIGHTS = np.array([1, 0.3], np.float32)
 
 
 def cut(signal: Floats, positions: Floats | Integers, offsets: Integers) -> Floats:
     """Return (beats, leads, offsets) samples. Past the signal's ends its edge value repeats."""
     whole = np.floor(positions).astype(int)
+    if len(positions) >= MANY and positions.dtype.kind != "f" and (np.diff(offsets) == 1).all():
+        return _slices(signal, whole + offsets[0], len(offsets))
     index = whole[:, None] + offsets
     windows = _rows(signal, index)
     if positions.dtype.kind == "f":
         fraction = (positions - whole).astype(np.float32)[:, None, None]
         windows += fraction * (_rows(signal, index + 1) - windows)
     return windows
+
+
+def _slices(signal: Floats, starts: Integers, size: int) -> Floats:
+    """As `_rows` for consecutive samples, which it copies several times as fast."""
+    inside = (starts >= 0) & (starts <= len(signal) - size)
+    if not inside.any():
+        return _rows(signal, starts[:, None] + np.arange(size))
+    windows = sliding_window_view(signal, size, axis=0)[starts * inside]
+    windows[~inside] = _rows(signal, starts[~inside, None] + np.arange(size))
+    return np.ascontiguousarray(windows)
 
 
 def _rows(signal: Floats, index: Integers) -> Floats:

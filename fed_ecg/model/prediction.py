@@ -31,7 +31,17 @@ def predict(model: Model, features: Floats, beats: slice = EVERY) -> Floats:
     needed = np.flatnonzero(np.bincount(voters))
     own = softmax(_run(model, features[needed])[0])[needed.searchsorted(voters)]
     totals = np.add.reduceat(weights[:, None] * own, voted.searchsorted(wanted))
-    return _normalised(_normalised(totals) ** (1 / model.architecture.temperature))
+    return _tempered(model, _normalised(totals))
+
+
+def predict_latest(model: Model, features: Floats, beats: slice) -> Floats:
+    """As `predict`, but sooner: there is no vote if it could overturn none of these beats' classes."""
+    own = softmax(_run(model, features[beats])[0])
+    *_, second, first = np.sort(own).T
+    votes_against = model.architecture.like_beats * model.votes * _vote_weight(len(features))
+    if (OWN_VOTES * (first - second) < votes_against).any():
+        return predict(model, features, beats)
+    return _tempered(model, own)
 
 
 def embed(model: Model, features: Floats) -> tuple[Floats, Floats]:
@@ -99,10 +109,18 @@ def _votes(points: Floats, count: int) -> Votes:
     parts = in_threads(search, range(0, len(points), RUN_BEATS))
     furthest, voted, voters, squared = map(np.concatenate, zip(*parts, strict=True))
     reach = LIKENESS_REACH * max(1e-6, np.sort(furthest)[(len(points) - 1) // 2])
-    weights = np.exp(-np.maximum(squared, 1e-6) / reach) * min(1, len(points) / ENOUGH_BEATS)
+    weights = np.exp(-np.maximum(squared, 1e-6) / reach) * _vote_weight(len(points))
     weights *= (count / (np.bincount(voted) - 1))[voted]  # beats that tie share their votes
     weights[voted == voters] = OWN_VOTES
     return voted, voters, weights
+
+
+def _vote_weight(beats: int) -> float:
+    return min(1, beats / ENOUGH_BEATS)
+
+
+def _tempered(model: Model, probabilities: Floats) -> Floats:
+    return _normalised(probabilities ** (1 / model.architecture.temperature))
 
 
 def _normalised(weights: Floats) -> Floats:

@@ -20,6 +20,13 @@ class GappedRead:
         return self.read(start, stop)
 
 
+@dataclass(frozen=True)
+class Gap:
+    """Stands for so many missing samples among the chunks of a stream."""
+
+    samples: int
+
+
 def is_blank(recording: Recording, start: int, stop: int) -> bool:
     """Tell, without reading, whether a range lies wholly in a gap. It is False where unknown."""
     read = recording.read

@@ -5,11 +5,13 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from io import BufferedIOBase
+from itertools import groupby, starmap
 from math import isnan, nan
 
 import numpy as np
 
 from fed_ecg.errors import FedEcgError
+from fed_ecg.recordings.gaps import Gap, is_blank
 from fed_ecg.recordings.recording import Floats, Recording
 from fed_ecg.recordings.text.tables import ENCODING, has_thousands_mark
 
@@ -24,11 +26,15 @@ _PAIR = re.compile(r"([-+]?\d{1,30}),(\d{1,30})")
 _CELLS = re.compile(r"^\W*\d.*[,;|:\s].*\d")  # a status line starts with a word
 
 
-def replay(recording: Recording) -> Iterator[Floats]:
-    """Yield a recording's samples, half a minute at a time."""
-    size = round(30 * recording.fs)
-    for start in range(0, recording.length, size):
-        yield recording.read(start, min(start + size, recording.length))
+def replay(recording: Recording) -> Iterator[Floats | Gap]:
+    """Yield a recording's samples, half a minute at a time, and each long gap in one piece."""
+    size, length = round(30 * recording.fs), recording.length
+    spans = ((start, min(start + size, length)) for start in range(0, length, size))
+    for blank, run in groupby(spans, lambda span: is_blank(recording, *span)):
+        if blank:
+            yield Gap(sum(stop - start for start, stop in run))
+        else:
+            yield from starmap(recording.read, run)
 
 
 def read_stream(stream: BufferedIOBase, warn: Callable[[str], None], fs: float) -> Iterator[Floats]:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fed_ecg.beats.cleaning import even_spans
-from fed_ecg.beats.detection.evidence import AHEAD, Evidence, gather, starts
-from fed_ecg.beats.detection.heart import WAVE, Heart, Sightings
+from fed_ecg.beats.detection.evidence import AHEAD, CONTEXT, MEMORY, Evidence, gather
+from fed_ecg.beats.detection.heart import WAVE, Heart, Sightings, qrs_heights
 from fed_ecg.beats.detection.quality import (
     FLAT,
     FRAME,
@@ -19,6 +19,7 @@ from fed_ecg.beats.detection.quality import (
     Stretch,
     first_sample,
     held_span,
+    hum_samples,
     joined,
     lead_states,
     mains_hum,
@@ -43,6 +44,7 @@ LOUD = 1.5  # of the same; a lead above it holds noise, however quiet the other 
 SILENCE = 1.6  # seconds without a beat after which hum or a held value can mean that a lead is off
 UNBROKEN = 2  # seconds; a longer interval between marked beats may hide unreadable time
 STILL = 1 / 70  # of the beats' height; with coarser counts, a pause stays within one too
+GLIMPSE = 5  # frames that must follow a peak for its QRS complex to show whole
 AFTER_QRS = 7  # frames from a beat to where its hum is measured
 HUM_ALONE = 0.6  # hum's share of the signal's power
 HUM_RISE = 3  # times the hum that came with the beats; hum that was there before hides no pause
@@ -61,12 +63,13 @@ def find_beats(recording: Recording, cleaned: Floats, detector: Graph | None = N
     fs, total, seconds = recording.fs, ceil(len(cleaned) / FRAME), len(cleaned) / FRAME / FRAME_RATE
 
     def look(span: range) -> tuple[range, Evidence | None]:
-        (first, history), last = starts(span.start), min(span.stop + AHEAD, total)
+        first, last = max(0, span.start - CONTEXT), min(span.stop + AHEAD, total)
         start, stop = first_sample(np.array([first, last]), fs).tolist()
         if is_blank(recording, start, stop + 1):
             return span, None
         raw = recording.read(start, min(stop + 1, recording.length))
-        evidence = gather(span.start, raw, fs, cleaned[history * FRAME : last * FRAME], detector)
+        signal = cleaned[max(0, first - MEMORY) * FRAME : last * FRAME]
+        evidence = gather(range(first, last), raw, fs, signal, detector)
         unload(cleaned)
         return span, evidence
 
@@ -99,20 +102,23 @@ class Finder:
 
     def __init__(self, fs: float, leads: int) -> None:
         self.fs = fs
+        self.is_calm = False  # whether the last frames had beats, and neither noise nor a fault
+        self.coming: float | None = None  # then the time of the next beat, if it already shows
         self._last_beat = -np.inf
         self._in_noise = False
-        self._heart = Heart(leads)
+        self._heart = Heart(fs, leads)
 
     def settle(self, evidence: Evidence, span: range) -> Found:
         """Judge the next frames. Within this class, frames count from the evidence's first."""
         first, noise, each_lead = evidence.first, evidence.noise, evidence.states
         new = slice(span.start - first, span.stop - first)
         recent_noise = running_mean(noise, 2 * SECOND - 1, 0)
-        peaks = self._beats(evidence, new, recent_noise)
+        candidates = _peaks(evidence.beat)
+        peaks = self._beats(evidence, candidates, new, recent_noise)
         each_lead = self._with_leads_off(evidence, peaks, new)
         is_clear = noise.max() < CLEAR
         if not is_clear:
-            beating = np.maximum(evidence.usual, self._heart.recall(first, len(noise))[0])
+            beating = np.maximum(evidence.usual, self._heart.level(first + np.arange(len(noise))))
             quiet = _is_quiet(evidence.local, beating, each_lead == READABLE)
             peaks = peaks[~(quiet & (recent_noise > LASTING))[peaks.astype(int)]]
             noise = np.where(quiet, 0, noise)
@@ -124,22 +130,32 @@ class Finder:
         times = (first + peaks[states[peaks.astype(int) - new.start] == READABLE]) / FRAME_RATE
         times = times[times < seconds]
         self._last_beat = times.max(initial=self._last_beat)
+        self.is_calm = bool(is_clear and len(times) and not (each_lead.any() or states.any()))
+        self.coming = self._coming(evidence, candidates, new) if self.is_calm else None
         return Found(times, stretches_of(states, span.start, seconds))
 
-    def _beats(self, evidence: Evidence, new: slice, recent_noise: Floats) -> Floats:
+    def _coming(self, evidence: Evidence, peaks: Floats, new: slice) -> float | None:
+        """Return the time of the first peak after the new frames, if it can only be a beat."""
+        for peak in peaks[(peaks >= new.stop) & (peaks < len(evidence.beat) - GLIMPSE)][:1]:
+            if not self._heart.doubts(cut(evidence.cleaned, np.array([round(peak * FRAME)]), WAVE)):
+                return (evidence.first + peak) / FRAME_RATE
+        return None
+
+    def _beats(self, evidence: Evidence, peaks: Floats, new: slice, recent_noise: Floats) -> Floats:
         """Return the new peaks that the latest beats don't show to be something else."""
         # A beat on the border may have fallen just after it last time and just before it now.
-        peaks = _peaks(evidence.beat)
         peaks = np.maximum(peaks[(peaks >= new.start - 1) & (peaks < new.stop)], new.start + 0.01)
         peaks = peaks[(evidence.first + peaks) / FRAME_RATE >= self._last_beat + REFRACTORY]
         peaks = peaks[evidence.states[:, peaks.astype(int)].min(axis=0) == READABLE]
         at = peaks.astype(int)
         waves = cut(evidence.cleaned, np.rint(peaks * FRAME).astype(int), WAVE)
+        waves *= (evidence.states[:, at] == READABLE).T[..., None]
         seen = Sightings(
             frames=evidence.first + peaks,
-            waves=waves * (evidence.states[:, at] == READABLE).T[..., None],
+            waves=waves,
             levels=evidence.local[:, at].T,
-            hums=mains_hum(evidence.raw, self.fs, at + AFTER_QRS)[0],
+            heights=qrs_heights(waves),
+            samples=hum_samples(evidence.raw, self.fs, at + AFTER_QRS),
         )
         return peaks[self._heart.admit(seen, recent_noise[at] < CLEAR)]
 
@@ -150,8 +166,9 @@ class Finder:
         since = frames - beats[np.maximum(beats.searchsorted(frames, "right") - 1, 0)]
         working = states[:, : new.stop].min(axis=0) == READABLE
         if len(silent := np.flatnonzero((since > SILENCE * FRAME_RATE) & working)):
-            _, hum_before, height = self._heart.recall(evidence.first, new.stop)[..., silent]
-            hum, share = (each.T for each in mains_hum(evidence.raw, self.fs, silent))
+            hum_before, height = self._heart.hum_and_height(evidence.first + silent)
+            samples = hum_samples(evidence.raw, self.fs, silent)
+            hum, share = (each.T for each in mains_hum(samples, self.fs))
             span = held_span(evidence.raw, self.fs, silent).T
             is_held = np.where(height > 0, span < STILL * height.max(axis=0), np.isfinite(span))
             is_off = is_held | ((share > HUM_ALONE) & (hum > HUM_RISE * hum_before))

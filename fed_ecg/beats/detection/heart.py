@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fed_ecg.beats.detection.quality import hum_samples, mains_hum
 from fed_ecg.beats.series import median, running_median
-from fed_ecg.recordings.recording import Floats
+from fed_ecg.recordings.recording import Floats, Integers
 
 REMEMBERED = 15  # beats
 RECURS_WITHIN = 3  # detections
@@ -29,7 +30,8 @@ class Sightings(NamedTuple):
     frames: Floats
     waves: Floats  # (detections, leads, WAVE)
     levels: Floats  # (detections, leads): the signal's RMS around it
-    hums: Floats  # (detections, leads): the RMS of the mains hum
+    heights: Floats  # (detections, leads)
+    samples: Floats  # from `hum_samples`; their hum is measured only once a heart falls silent
 
     def rows(self, rows: slice | np.ndarray) -> "Sightings":
         return Sightings._make(column[rows] for column in self)
@@ -44,47 +46,69 @@ class Heart:
     Only clear ones whose shape recurs count, since the beats after an artefact would look faint.
     """
 
-    def __init__(self, leads: int) -> None:
-        nothing = np.zeros((1, leads))  # before the first beat, nothing is faint or quiet
-        waves = np.zeros((1, leads, len(WAVE)))
-        self._beats = Sightings(np.array([-np.inf]), waves, nothing, nothing)
+    def __init__(self, fs: float, leads: int) -> None:
+        self._fs = fs
+        nothing = np.zeros(
+            (1, leads), np.float32
+        )  # before the first beat, nothing is faint or quiet
+        waves = np.zeros((1, leads, len(WAVE)), np.float32)
+        samples = hum_samples(nothing, fs, np.zeros(1, int))
+        self._beats = Sightings(np.array([-np.inf]), waves, nothing, nothing, samples)
         self._previous: Floats = waves.repeat(RECURS_WITHIN, axis=0)
 
     def admit(self, seen: Sightings, clear: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Return which of the next detections are beats. `clear` ones have no noise before them."""
         self._beats = self._beats.rows(slice(-2 * REMEMBERED, None))
-        is_beat, heights, done = np.ones(len(seen.frames), bool), _heights(seen.waves), 0
-        shapes = np.concatenate([self._previous, _shapes(seen.waves)])
-        later, self._previous = shapes[RECURS_WITHIN:], shapes[-RECURS_WITHIN:]
-        likeness = [
-            np.vecdot(shapes[shift:][: len(later)], later) for shift in range(RECURS_WITHIN)
-        ]
-        is_sound = clear & (np.array(likeness) > ALIKE).any(axis=(0, 2))
+        is_sound = clear & self._recur(seen.waves)
+        is_beat, heights, done = np.ones(len(clear), bool), seen.heights.max(axis=1), 0
         while done < len(is_beat):
-            latest = self._beats.waves[-REMEMBERED:]
             # All up to the first that could be faint are beats. That one needs a closer look.
-            highest = np.maximum.accumulate(
-                np.append(_heights(latest).max(), heights[done:].max(1))
-            )
-            doubtful = heights[done:].max(axis=1) <= FAINT * highest[:-1]
+            highest = np.maximum.accumulate(np.concatenate([[self._highest], heights[done:-1]]))
+            doubtful = (heights[done:] <= FAINT * highest).tolist()
             if doubtful[0]:
+                latest = self._beats.waves[-REMEMBERED:]
                 is_beat[done] = _is_beat(seen.waves[done], clear[done], latest)
-            stop = done + max(1, int(np.argmax([*doubtful, True])))
-            rows = done + np.flatnonzero((is_beat & is_sound)[done:stop])
+            stop = done + max(1, [*doubtful, True].index(True))
+            rows = done + (is_beat & is_sound)[done:stop].nonzero()[0]
             self._beats, done = self._beats.then(seen.rows(rows)), stop
         return is_beat
 
-    def recall(self, first: int, count: int) -> Floats:
-        """Return the level, hum and height (leads, frames) of the beats before each recent frame."""
-        beats = self._beats
-        latest = (beats.frames.searchsorted(first + np.arange(count), "right") - 1).clip(0)
-        measures = np.array([beats.levels.T, beats.hums.T, _heights(beats.waves).T])
-        return running_median(measures, REMEMBERED - 1, 0)[..., latest]
+    def doubts(self, wave: Floats) -> bool:
+        """Tell whether a wave is so faint that `admit` would take a closer look."""
+        return bool(qrs_heights(wave).max() <= FAINT * self._highest)
+
+    def level(self, frames: Integers) -> Floats:
+        """Return the level (leads, frames) of the beats before each of some recent frames."""
+        return self._recall(self._beats.levels, frames)
+
+    def hum_and_height(self, frames: Integers) -> tuple[Floats, Floats]:
+        """As `level`, for the RMS of their mains hum and for their height."""
+        hums, _ = mains_hum(self._beats.samples, self._fs)
+        return self._recall(hums, frames), self._recall(self._beats.heights, frames)
+
+    @property
+    def _highest(self) -> float:
+        return self._beats.heights[-REMEMBERED:].max()
+
+    def _recall(self, measures: Floats, frames: Integers) -> Floats:
+        latest = np.maximum(self._beats.frames.searchsorted(frames, "right") - 1, 0)
+        return running_median(measures.T, REMEMBERED - 1, 0)[:, latest]
+
+    def _recur(self, waves: Floats) -> NDArray[np.bool_]:
+        """Tell which of the next waves are like one of those just before them, in any lead."""
+        shapes = np.concatenate([self._previous, _shapes(waves)])
+        later, self._previous = shapes[RECURS_WITHIN:], shapes[-RECURS_WITHIN:]
+        earlier = shapes[np.arange(len(later)) + np.arange(RECURS_WITHIN)[:, None]]
+        return (np.vecdot(earlier, later) > ALIKE).any(axis=(0, 2))
+
+
+def qrs_heights(waves: Floats) -> Floats:
+    return waves[..., QRS].max(axis=-1) - waves[..., QRS].min(axis=-1)
 
 
 def _is_beat(wave: Floats, clear: bool, latest: Floats) -> bool:
     """A faint wave is a beat only if it has the shape of many of the latest, or is narrow."""
-    heights, earlier = _heights(wave), _heights(latest)
+    heights, earlier = qrs_heights(wave), qrs_heights(latest)
     usual = np.minimum(
         median(earlier), earlier[-RECURS_WITHIN:].max(axis=0)
     )  # a new gain counts soon
@@ -105,7 +129,3 @@ def _shapes(waves: Floats) -> Floats:
     """Centre each wave and scale it to length 1, so that a product of two is their correlation."""
     waves = waves - np.einsum("...i->...", waves, dtype=float)[..., None] / waves.shape[-1]
     return waves / (np.sqrt(np.vecdot(waves, waves))[..., None] + 1e-150)
-
-
-def _heights(waves: Floats) -> Floats:
-    return np.ptp(waves[..., QRS], axis=-1)

@@ -79,14 +79,18 @@ def held_span(raw: Floats, fs: float, frames: Integers) -> Floats:
     return np.where(span <= HELD * count, span, np.inf)
 
 
-def mains_hum(raw: Floats, fs: float, frames: Integers) -> tuple[Floats, Floats]:
-    """Return the hum's RMS around some frames of `raw`, and its share of the power, by lead."""
+def hum_samples(raw: Floats, fs: float, frames: Integers) -> Floats:
+    """Return the (frames, leads, samples) of `raw` in which the hum at some frames is measured."""
+    return _around(raw, fs, frames, len(_tones(fs)) + 1)
+
+
+def mains_hum(samples: Floats, fs: float) -> tuple[Floats, Floats]:
+    """Return the RMS of the hum in `hum_samples`, and its share of the power, by frame and lead."""
     tones = _tones(fs)
     size = len(tones)
-    samples = _around(raw, fs, frames, size + 1)
     slopes = np.subtract(samples[..., 1:], samples[..., :-1], dtype=float)
     slopes[np.isnan(slopes)] = 0
-    parts = np.square(slopes.reshape(-1, size) @ tones).reshape(len(frames), raw.shape[1], 2, 2)
+    parts = np.square(slopes.reshape(-1, size) @ tones).reshape(*samples.shape[:2], 2, 2)
     power, total = 2 * parts.sum(axis=2).max(axis=2), size * np.vecdot(slopes, slopes)
     return np.sqrt(power) / size, power / (total + 1e-300)
 

@@ -12,10 +12,8 @@ from fed_ecg.recordings.recording import Floats, Integers
 
 MARGIN = 1  # seconds of signal either side of a beat, that its features depend on
 QRS = np.arange(-14, 15)  # samples at 180 Hz
-FLAT, WEAK = (
-    0.02,
-    0.3,
-)  # of a lead's usual steepness: it is off below one, and may be below the other
+# Of a lead's usual steepness: it is off below the first, and may be below the second.
+FLAT, WEAK = 0.02, 0.3
 RUN = 8  # beats either side, over which a weak lead's waves must recur if they are beats
 RECURRING = 0.3  # the length of the mean of waves of length 1
 
@@ -24,11 +22,15 @@ def excess(times: Floats, unreadable: Sequence[Stretch]) -> Floats:
     """Return by how much each interval that spans unreadable time outlasts those around it."""
     if not (unreadable and len(times)):
         return np.zeros(len(times))
-    readable = readable_intervals(times, unreadable)
-    known = np.isfinite(readable)
-    total, count = mean_around(np.column_stack([np.nan_to_num(readable), known]), 8).T
+    return excess_where(times, np.isnan(readable_intervals(times, unreadable)))
+
+
+def excess_where(times: Floats, unknown: NDArray[np.bool_]) -> Floats:
+    """As `excess`, for the intervals before the beats that `unknown` marks, which has the first."""
+    between = np.diff(times, prepend=times[:1])
+    total, count = mean_around(np.column_stack([between * ~unknown, ~unknown]), 8).T
     usual = (total + 1e-6 * USUAL_INTERVAL) / (count + 1e-6)
-    return np.where(known, 0, np.diff(times, prepend=times[:1]) - usual).clip(0)
+    return np.where(unknown, between - usual, 0).clip(0)
 
 
 def spliced(signal: Floats, rate: int, times: Floats, excess: Floats) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ import numpy as np
 from fed_ecg.beats.cleaning import RATE, even_spans
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.beats.features import rhythm, shape
-from fed_ecg.beats.features.gaps import excess, leads_off, spliced
+from fed_ecg.beats.features.gaps import excess, excess_where, leads_off, spliced
 from fed_ecg.beats.features.rhythm import OWN_INTERVALS, rhythm_features
 from fed_ecg.beats.features.shape import LEAD_SIZE, OFFSETS, shape_features
 from fed_ecg.beats.series import intervals, mean_around, shifted
@@ -72,12 +72,9 @@ class FeatureSet:
         for leads, wanted in (([0], off[:, 1]), ([1], off[:, 0]), ([0, 1], off.sum(axis=1) == 0)):
             if wanted.any():
                 shown = np.flatnonzero(~off[:, leads].any(axis=1))
-                times, hidden = (
-                    positions[shown] / self.rate,
-                    np.delete(positions, shown) / self.rate,
-                )
-                gaps = [Stretch(time, time + 0.01, "flat") for time in hidden]
-                part, moved = spliced(signal[:, leads], self.rate, times, excess(times, gaps))
+                times, after_hidden = positions[shown] / self.rate, np.diff(shown, prepend=-2) > 1
+                lost = excess_where(times, after_hidden)
+                part, moved = spliced(signal[:, leads], self.rate, times, lost)
                 described = self.describe(part, np.rint(moved * self.rate).astype(int))
                 features[wanted] = described[wanted[shown]]
         return features
