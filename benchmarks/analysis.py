@@ -12,7 +12,7 @@ import numpy as np
 import typer
 
 import fed_ecg
-from fed_ecg.analysis.classify import beat_probabilities, with_q_rules
+from fed_ecg.analysis.classify import classify
 from fed_ecg.analysis.updates import BeatUpdate
 from fed_ecg.beats.prepare import prepare
 from fed_ecg.model.model import Model
@@ -31,8 +31,8 @@ CHUNK = 0.05  # seconds, and so the resolution of the measured delay
 def at_reference_positions(record: AnnotatedRecord, model: Model) -> Beats:
     times = record.beats.times
     prepared = replace(prepare(record.recording, model.features), times=times, unreadable=[])
-    calls = beat_probabilities(model, prepared).argmax(axis=1)
-    return Beats(times, with_q_rules(prepared, times, calls))
+    named = classify(model, prepared).named
+    return Beats(times, named.classes)[named.is_beat]
 
 
 def monitored(recording: Recording, model: Model, stop: int, delays: list[float]) -> Beats:

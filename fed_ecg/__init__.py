@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fed_ecg.model.model import save_model as save_model
     from fed_ecg.reports.outputs import write_outputs as write_outputs
     from fed_ecg.reviewing.review import review as review
+    from fed_ecg.training.packaged import rebuild as rebuild
     from fed_ecg.training.personalize import personalize as personalize
 
 _HOMES = {
@@ -31,6 +32,7 @@ _HOMES = {
     "load_model": "model.model",
     "personalize": "training.personalize",
     "pretrain": "federation.simulation.runs",
+    "rebuild": "training.packaged",
     "review": "reviewing.review",
     "run": "federation.simulation.runs",
     "save_model": "model.model",

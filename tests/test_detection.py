@@ -3,11 +3,11 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from fed_ecg.analysis.pacing import paced
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
-from fed_ecg.analysis.pacing import paced
 from fed_ecg.beats.cleaning import RATE, clean, clean_recording
 from fed_ecg.beats.detection import finder
 from fed_ecg.beats.detection.examples import ExampleSource

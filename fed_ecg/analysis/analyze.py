@@ -1,6 +1,6 @@
 """A whole recording, from its raw signal to labelled beats."""
 
-from fed_ecg.analysis.classify import beat_probabilities, with_q_rules
+from fed_ecg.analysis.classify import classify
 from fed_ecg.analysis.result import Analysis
 from fed_ecg.beats.prepare import prepare
 from fed_ecg.beats.storage import in_memory
@@ -53,16 +53,17 @@ def analyze(
     classifier, recording = as_model(model), in_memory(as_recording(source, fs, lead))
     prepared = prepare(recording, classifier.features)
     origin = beside(lambda: signal_digests(recording))  # features leave a core idle
-    probabilities = beat_probabilities(classifier, prepared)
-    classes = with_q_rules(prepared, prepared.times, probabilities.argmax(axis=1))
+    probabilities, named, impression = classify(classifier, prepared)
     return Analysis(
         name=recording.name,
         fs=recording.fs,
         leads=recording.leads,
         signal=prepared.signal,
-        beats=Beats(prepared.times, classes),
-        probabilities=probabilities,
-        unreadable=prepared.unreadable,
+        beats=Beats(prepared.times, named.classes)[named.is_beat],
+        probabilities=probabilities[named.is_beat],
+        unreadable=named.unreadable,
+        named=named.episodes,
+        impression=impression,
         model_name=model_name(model),
         origin=origin(),
         start=recording.start,

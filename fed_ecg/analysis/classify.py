@@ -1,45 +1,104 @@
-"""From prepared beats to their classes, the same for a whole recording and for a live buffer."""
+"""From prepared beats to their classes and rhythms, the same for a recording and a live buffer."""
 
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fed_ecg.analysis.pacing import paced
-from fed_ecg.beats.cleaning import RATE
+from fed_ecg.analysis.naming import Named, name_rhythms
+from fed_ecg.analysis.result import STRIP_SECONDS
+from fed_ecg.beats.cleaning import RATE, even_spans
 from fed_ecg.beats.detection.heart import WAVE
 from fed_ecg.beats.detection.quality import lost_edges
+from fed_ecg.beats.features.sets import FEATURE_SETS, OUTLINED
 from fed_ecg.beats.prepare import Prepared
 from fed_ecg.beats.series import running_median
 from fed_ecg.beats.storage import unload
 from fed_ecg.beats.windows import cut
 from fed_ecg.model.model import Model
 from fed_ecg.model.prediction import predict
-from fed_ecg.recordings.recording import CLASSES, Beats, F, Floats, Integers, N, Q, V
+from fed_ecg.model.rhythms import Kind, Opinion, Rhythm, read_beats, read_finding
+from fed_ecg.recordings.recording import CLASSES, FINDINGS, F, Floats, Integers, N, Q, V
 
+CLASSIFIER_WEIGHT = 0.5  # in the geometric mean of its probabilities and the rhythm network's
 HALF_QRS = 0.1  # seconds
 FADED = 0.3  # of the height of the 30 beats around it
-RULED_BEATS = 2000  # judged together, so that a pacemaker's rate may change over the day
+RULED_BEATS = 2000  # whose waves are cut out at once
 
 
-def beat_probabilities(model: Model, prepared: Prepared) -> Floats:
-    """Return (beats, classes)."""
-    blocks = prepared.map_features(partial(predict, model), prepared.times)
-    return np.concatenate([np.empty((0, len(CLASSES)), np.float32), *blocks])
+class Classified(NamedTuple):
+    probabilities: Floats  # (beats, classes)
+    named: Named
+    impression: str  # one of FINDINGS
 
 
-def with_q_rules(prepared: Prepared, times: Floats, calls: Integers) -> Integers:
-    """Return the classes, with Q where a beat only looks ectopic: paced, faded or partly lost."""
-    classes, count = calls.copy(), len(times) // RULED_BEATS + 1
-    for block in map(Beats, np.array_split(times, count), np.array_split(classes, count)):
-        block.classes[paced(prepared.signal, block)] = Q
-        if (is_wide := (block.classes == V) | (block.classes == F)).any():
-            block.classes[is_wide & _faded(prepared.signal, block.times)] = Q
-        unload(prepared.signal)
-    lost = lost_edges(prepared.unreadable)
-    is_cut = lost.searchsorted(times - HALF_QRS) != lost.searchsorted(times + HALF_QRS)
-    classes[is_cut & (classes != N)] = Q
-    return classes
+def classify(model: Model, prepared: Prepared) -> Classified:
+    """Classify the prepared beats, and name their rhythms."""
+    probabilities, opinion, impression = judge(model, prepared)
+    is_af = impression == "AF" if len(prepared.signal) <= STRIP_SECONDS * RATE else None
+    named = agreed(model, prepared, opinion, probabilities.argmax(axis=1), is_af)
+    return Classified(probabilities, named, impression)
+
+
+def judge(model: Model, prepared: Prepared) -> tuple[Floats, Opinion, str]:
+    """Run the networks: for each beat's probabilities, the rhythm network's own, and its finding."""
+    times, size = prepared.times, model.features.size
+    shared = shares_features(model)
+
+    def block(features: Floats) -> tuple[Floats, ...]:
+        own = [predict(model, features[:, :size])] if shared else []
+        return *read_beats(model, features), read_finding(model, features)[None], *own
+
+    if not len(times):
+        kinds, rhythms, own = (np.empty((0, len(x)), np.float32) for x in (Kind, Rhythm, CLASSES))
+        return own, Opinion(kinds, rhythms), "noisy"
+    blocks = outlined(prepared).map_features(block, times)
+    kinds, rhythms, findings, *own = map(np.concatenate, zip(*blocks, strict=True))
+    own = own or [np.concatenate(list(prepared.map_features(partial(predict, model), times)))]
+    impression = FINDINGS[findings.mean(axis=0).argmax()]
+    return joined(model, own[0], kinds), Opinion(kinds, rhythms), impression
+
+
+def shares_features(model: Model) -> bool:
+    """Tell whether a classifier's features are the first columns of the rhythm network's."""
+    return model.features is FEATURE_SETS["relative"]
+
+
+def outlined(prepared: Prepared) -> Prepared:
+    """Return the same beats, to be described as the rhythm network takes them."""
+    return replace(prepared, feature_set=OUTLINED, feature_signal=prepared.signal)
+
+
+def joined(model: Model, own: Floats, kinds: Floats) -> Floats:
+    """Join a classifier's probabilities with those of the rhythm network that it was made with."""
+    if not model.joins:
+        return own
+    both = own.copy()
+    both[:, :Q] = own[:, :Q] ** CLASSIFIER_WEIGHT * kinds[:, :Q] ** (1 - CLASSIFIER_WEIGHT) + 1e-20
+    both[:, :Q] *= (1 - own[:, Q:]) / both[:, :Q].sum(axis=1, keepdims=True)
+    return both
+
+
+def agreed(
+    model: Model,
+    prepared: Prepared,
+    opinion: Opinion,
+    calls: Integers,
+    is_af: bool | None = None,
+    since: float = 0,
+) -> Named:
+    """As `name_rhythms`, once the beats that only look ectopic, as faded or partly lost, are Q."""
+    classes, times = calls.copy(), prepared.times
+    for block in (slice(span.start, span.stop) for span in even_spans(len(times), RULED_BEATS)):
+        if (is_wide := (classes[block] == V) | (classes[block] == F)).any():
+            classes[block][is_wide & _faded(prepared.signal, times[block])] = Q
+            unload(prepared.signal)
+    if len(lost := lost_edges(prepared.unreadable)):
+        is_cut = lost.searchsorted(times - HALF_QRS) != lost.searchsorted(times + HALF_QRS)
+        classes[is_cut & (classes != N)] = Q
+    return name_rhythms(model, prepared, opinion, classes, is_af, since)
 
 
 def _faded(cleaned: Floats, times: Floats) -> NDArray[np.bool_]:

@@ -6,15 +6,14 @@ from itertools import islice
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fed_ecg.analysis.classify import with_q_rules
+from fed_ecg.analysis.live import Namer, News, judge_latest
 from fed_ecg.analysis.updates import Reporter, Update
 from fed_ecg.beats.cleaning import LARGEST
 from fed_ecg.beats.stream import Step, Stream
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.model import ModelSource, as_model
-from fed_ecg.model.prediction import predict_latest
 from fed_ecg.recordings.gaps import Gap
-from fed_ecg.recordings.recording import Floats, N, check_rate
+from fed_ecg.recordings.recording import Floats, check_rate
 
 BATCH = 16  # steps, where a chunk holds so many
 
@@ -55,7 +54,7 @@ class Monitor:
             raise FedEcgError(f"a monitor takes 1 or 2 leads, not {leads}; put the main lead first")
         self.fs, self.leads, self.model = fs, leads, as_model(model)
         self._stream, self._reporter = Stream(fs, leads, self.model.features), Reporter()
-        self._calls = np.empty(0, int)  # the likeliest classes of the beats reported last
+        self._namer = Namer(self.model)
         self._finished = False
 
     def push(self, samples: ArrayLike) -> list[Update]:
@@ -111,27 +110,14 @@ class Monitor:
         """Take several steps through each stage in turn, whose code then stays in the CPU's cache."""
         updates = []
         while batch := list(islice(steps, BATCH)):
-            features = [step.recent.features() if step.has_due else None for step in batch]
-            beats = list(map(self._classify, batch, features))
-            for step, classified in zip(batch, beats, strict=True):
-                updates += self._reporter.found(step.settled.times, step.settled.unreadable)
-                for beat in classified:
-                    updates += self._reporter.beat(*beat)
-                updates += self._reporter.lasting(step.now)
+            judged = [judge_latest(self.model, step) for step in batch]
+            for step, judgement in zip(batch, judged, strict=True):
+                updates += self._report(step, self._namer.take(step, judgement))
         return updates
 
-    def _classify(self, step: Step, features: Floats | None) -> list[tuple[float, int, float]]:
-        """Return the time, class and confidence of each beat that is due."""
-        if features is None:
-            return []
-        recent, due = step.recent, step.due
-        probabilities = predict_latest(self.model, features, due)
-        self._calls = np.append(self._calls, probabilities.argmax(axis=1))[-due.stop :]
-        classes = self._calls[due]
-        if (classes != N).any():  # only these may turn out to be Q
-            classes = with_q_rules(recent, recent.times[: due.stop], self._calls)[due]
-        times, confidences = (
-            recent.times[due] + step.origin,
-            probabilities[range(len(classes)), classes],
-        )
-        return list(zip(times.tolist(), classes.tolist(), confidences.tolist(), strict=True))
+    def _report(self, step: Step, news: News) -> list[Update]:
+        updates = self._reporter.found(step.settled.times, news.unreadable)
+        for beat in news.beats:
+            updates += self._reporter.beat(*beat)
+        updates += self._reporter.named(news.lasting, news.ended)
+        return updates + self._reporter.lasting(step.now)

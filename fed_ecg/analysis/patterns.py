@@ -10,6 +10,7 @@ from fed_ecg.recordings.recording import CLASSES, F, N, S, V
 
 PATTERN_BEATS = 3  # ectopic beats that make a pattern; two in a row are a couplet
 RATE_INTERVALS = 8  # a momentary heart rate is the mean over this many
+SALVO_BEATS = 10  # up to which a ventricular run is one VT, even if it speeds up or slows down
 BRIDGED_INTERVALS = 2  # between two episodes of a rate that are one; a false beat makes two
 
 
@@ -149,6 +150,7 @@ class _Run:
     def __init__(self, family: int, time: float) -> None:
         self.family, self._first, self._last = family, time, time
         self._count = self._unfused = 0
+        self._was_fast = False
         self._tachycardia = _RateFinder(VT if family == V else SVT)
 
     @property
@@ -162,10 +164,15 @@ class _Run:
         self._count += 1
         self._unfused += beat_class != F
         ended = self._tachycardia.beat(time)
+        self._was_fast = self._was_fast or bool(self._tachycardia.ongoing)
         return ended if self._unfused else []
 
     def finish(self) -> Episodes:
-        return [self._episode("couplet")] if self._count == self._unfused == 2 else self.ongoing
+        if self._count == self._unfused == 2:
+            return [self._episode("couplet")]
+        if self.family == V and self._unfused and self._was_fast and self._count <= SALVO_BEATS:
+            return [self._episode("run"), Episode("VT", self._first, self._last, self._count)]
+        return self.ongoing
 
     def _episode(self, pattern: str) -> Episode:
         return Episode(f"{CLASSES[self.family]} {pattern}", self._first, self._last, self._count)

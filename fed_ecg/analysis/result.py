@@ -13,6 +13,12 @@ from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.recordings.recording import Beats, Floats
 
+STRIP_SECONDS = 62  # up to which a recording is judged as a whole, as a watch's is
+FEWEST_BEATS = 4  # from which a rhythm can be told
+MOSTLY = 0.5  # of a recording; if more is unreadable, it is noisy
+NEVER_NOISY = {"VF", "VT", "asystole"}
+HARMLESS = {"S couplet", "V couplet"}  # episodes that leave a normal recording normal
+
 
 @dataclass(frozen=True)
 class Analysis:
@@ -84,6 +90,16 @@ class Analysis:
 
     @property
     def finding(self) -> str:
-        if not len(self.beats):
+        rhythms = {episode.rhythm for episode in self.episodes}
+        if "AF" in rhythms:
+            return "AF"
+        is_strip = self.seconds <= STRIP_SECONDS
+        if rhythms & (NEVER_NOISY if self.impression == "noisy" else set()):
+            return "other"
+        lost = sum(stretch.stop - stretch.start for stretch in self.unreadable)
+        if len(self.beats) < FEWEST_BEATS or lost > MOSTLY * self.seconds:
             return "noisy"
-        return "AF" if any(episode.rhythm == "AF" for episode in self.named) else self.impression
+        if self.impression == "noisy" and is_strip:
+            return "noisy"
+        is_normal = self.impression == "normal" and rhythms <= HARMLESS
+        return "normal" if is_normal else "other"

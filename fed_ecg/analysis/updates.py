@@ -116,10 +116,12 @@ class Reporter:
         self._vt.found(times.tolist())
         return updates
 
-    def beat(self, time: float, beat_class: int, confidence: float) -> list[Update]:
-        """Take the class of the next beat."""
+    def beat(self, time: float, beat_class: int | None, confidence: float) -> list[Update]:
+        """Take the class of the next beat, or None if it has turned out to be a wave of VF."""
         ended = self._pass_unreadable()
         self._unclassified.popleft()
+        if beat_class is None:
+            return self._ended(ended)
         if not self._in_vf:
             ended += self._patterns.beat(time, beat_class)
         beat = BeatUpdate(time, CLASSES[beat_class], confidence, self._patterns.heart_rate)

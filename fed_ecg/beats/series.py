@@ -54,6 +54,18 @@ def squashed(values: Floats) -> Floats:
     return np.copysign(np.log(np.abs(values) + np.sqrt(values * values + 1)), values)
 
 
+def runs(mask: NDArray[np.bool_]) -> list[slice]:
+    """Return each stretch in which a mask is true."""
+    padded = np.concatenate([[False], mask, [False]])
+    edges = np.flatnonzero(padded[1:] != padded[:-1]).tolist()
+    return list(map(slice, edges[::2], edges[1::2]))
+
+
+def spells(values: Floats, high: float, low: float) -> list[slice]:
+    """Return each stretch that stays above `low` and at some point exceeds `high`."""
+    return [run for run in runs(values > low) if values[run].max() > high]
+
+
 def mirrored(series: NDArray, back: int, ahead: int, axis: int = -1) -> NDArray:
     """Extend a series at both ends."""
     return series.take(_mirror(series.shape[axis], back, ahead, "symmetric"), axis)

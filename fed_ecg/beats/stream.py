@@ -14,7 +14,10 @@ from fed_ecg.beats.prepare import Prepared
 from fed_ecg.recordings.recording import Floats
 
 HISTORY_BEATS = 120  # that stand for the patient's ordinary beat and rhythm
-HISTORY_SECONDS = 180
+HISTORY_SECONDS, LEAST_SECONDS = (
+    180,
+    20,
+)  # the signal of the last seconds is kept with or without beats
 MAX_DELAY = 3.0  # seconds of signal from a beat to its report
 WAIT = int(MAX_DELAY * FRAME_RATE) - AHEAD - 1  # frames (2.4 s); the detector takes the rest
 IDLE = 18  # frames (0.8 s) of a step while no beat is waiting, as in a pause
@@ -62,7 +65,7 @@ class Stream:
     def _step(self, settled: Settled, may_wait: bool = True) -> Step:
         now, times = self._detector.settled_seconds, np.concatenate([self._times, settled.times])
         self._times = times = times[times >= now - HISTORY_SECONDS][-HISTORY_BEATS:]
-        origin = max(0, int((times[0] if len(times) else now) - MARGIN))
+        origin = max(0, int(min(now - LEAST_SECONDS, *(times[:1] - MARGIN), now)))
         unreadable = joined([*self._unreadable, *settled.unreadable])
         self._unreadable = [stretch for stretch in unreadable if stretch.stop > origin]
         unreported = self._waiting + len(settled.times)

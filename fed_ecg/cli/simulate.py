@@ -1,4 +1,4 @@
-"""`run`, `compare`, `pretrain` and `flwr`."""
+"""`run`, `compare`, `pretrain`, `rebuild` and `flwr`."""
 
 import os
 from pathlib import Path
@@ -72,6 +72,20 @@ def pretrain(
     """Train a public model on DS1, for a server to start from or for `analyze`."""
     check_model_file(out)
     fed_ecg.save_model(fed_ecg.pretrain(config, data, also or (), seed), out)
+    print(f"Wrote {out}")
+
+
+@commands.command()
+def rebuild(
+    out: Annotated[Path, Option(help="The model file to write.")],
+    data: Annotated[
+        Path | None, Option(help="A folder of the public databases. Default: a cached download.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
+) -> None:
+    """Train the packaged model anew, with its rhythm network, from public databases."""
+    check_model_file(out)
+    fed_ecg.save_model(fed_ecg.rebuild(data, seed), out)
     print(f"Wrote {out}")
 
 

@@ -43,7 +43,7 @@ class Client:
     def take_in(self, aggregate: Weights) -> float:
         """Step e: replace the base. Return the difference that step f holds against the threshold."""
         before, self.model = self.model, self.model.with_weights(aggregate)
-        return relative_difference(before.weights, self.model.weights)
+        return relative_difference(before.classifier, self.model.classifier)
 
     def finish(self, aggregate: Weights | None = None) -> Model:
         """Step g: take in the final aggregate, if any, and return the model that classifies."""

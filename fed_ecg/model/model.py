@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,13 +21,18 @@ from fed_ecg.recordings.recording import Floats, Recording
 
 Weights = dict[str, Floats]
 
-FORMAT_VERSION = 1  # `digest` and `fingerprints` are optional, and a reader may ignore them
+FORMAT_VERSION = 2  # version 1 has no rhythm network, and may lack `digest` and `fingerprints`
+RHYTHM = "rhythm."  # how the names of the rhythm network's weights start
 PACKAGED = Path(__file__).parents[1] / "trained" / "classifier.safetensors"
 
 
 @dataclass(frozen=True)
 class Model:
-    """Weights, named `base.*` and `head.*`, with all that it takes to use and personalise them."""
+    """Weights with all that it takes to use and personalise them.
+
+    The beat classifier's are named `base.*` and `head.*`. The rhythm network's, if the model has
+    one of its own, are `rhythm.base.*` and `rhythm.head.*`.
+    """
 
     weights: Weights
     architecture: Architecture
@@ -45,8 +51,23 @@ class Model:
         """Whether like beats vote. They would outvote what a review's correction has learnt."""
         return bool(self.architecture.like_beats) and "correction.weight" not in self.weights
 
+    @property
+    def joins(self) -> bool:
+        """Whether the rhythm network has a say in the classes: its own, and not after a review."""
+        return bool(self.rhythm) and "correction.weight" not in self.weights
+
+    @cached_property
+    def classifier(self) -> Weights:
+        return {name: x for name, x in self.weights.items() if not name.startswith(RHYTHM)}
+
+    @cached_property
+    def rhythm(self) -> Weights:
+        """The weights of its own rhythm network, if it has one."""
+        return {name: x for name, x in self.weights.items() if name.startswith(RHYTHM)}
+
     def part(self, prefix: str) -> Weights:
-        return {name: array for name, array in self.weights.items() if name.startswith(prefix)}
+        """Return the classifier's weights whose names start so."""
+        return {name: array for name, array in self.classifier.items() if name.startswith(prefix)}
 
     def with_weights(self, weights: Weights) -> Self:
         """Return a copy with some or all of the weights replaced."""

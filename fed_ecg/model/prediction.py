@@ -62,7 +62,7 @@ def graph_weights(model: Model) -> dict[str, Floats]:
     """Return the weights that a model's graph takes. A correction that it lacks is all 0."""
     shapes = packaged_graph(graph_name(model.architecture)).inputs
     names = ("correction.weight", "correction.bias")
-    return {name: np.zeros(shapes[name], np.float32) for name in names} | model.weights
+    return {name: np.zeros(shapes[name], np.float32) for name in names} | model.classifier
 
 
 def _run(model: Model, features: Floats) -> list[Floats]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, auto
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ Integers = NDArray[np.integer]
 CLASSES = "NSVFQ"
 N, S, V, F, Q = range(len(CLASSES))
 NOT_A_BEAT = len(CLASSES)
+FINDINGS = ("normal", "AF", "other", "noisy")  # one of them sums a recording up
 UNLABELLED = -1  # in place of the class of a beat that labels leave unknown
 SAME_BEAT = 0.15  # seconds within which a label and a detection are one beat, as in EC57
 
@@ -78,6 +79,22 @@ class Cover(Enum):
     RECORDING = auto()  # every beat is marked, so no detected one is added
 
 
+class RhythmLabel(NamedTuple):
+    """A stretch of "AF", "SVT", "VT", "VF", "asystole", "paced", "noise" or any "other" rhythm."""
+
+    start_s: float
+    stop_s: float
+    rhythm: str
+
+
+class Alarm(NamedTuple):
+    """A bedside monitor's alarm, named as an episode is, and whether a person found it true."""
+
+    time_s: float
+    rhythm: str
+    is_true: bool
+
+
 @dataclass(frozen=True)
 class Labels(Beats):
     """What a person says of a recording. What they don't cover is unknown.
@@ -88,14 +105,23 @@ class Labels(Beats):
     cover: Cover = Cover.STRETCHES
     not_beats: Floats = field(default_factory=lambda: np.empty(0))  # times of false detections
     signals: tuple[str, ...] = ()  # digests of the leads that they were made on, if known
+    rhythms: tuple[RhythmLabel, ...] = ()  # ascending and disjoint
+    finding: str | None = None  # one of FINDINGS
+    alarm: Alarm | None = None
 
     @property
     def known(self) -> NDArray[np.bool_]:
         return self.classes != UNLABELLED
 
     def until(self, seconds: float) -> Self:
-        """Return a copy that keeps only the times of the beats from `seconds` on."""
-        return replace(self, classes=np.where(self.times < seconds, self.classes, UNLABELLED))
+        """Return a copy that says nothing from `seconds` on, except for the times of beats."""
+        classes = np.where(self.times < seconds, self.classes, UNLABELLED)
+        rhythms = tuple(
+            each._replace(stop_s=min(each.stop_s, seconds))
+            for each in self.rhythms
+            if each.start_s < seconds
+        )
+        return replace(self, classes=classes, rhythms=rhythms, finding=None, alarm=None)
 
 
 def is_supported(fs: float) -> bool:

@@ -43,32 +43,47 @@ def train(
     part: str = "",
 ) -> Model:
     """Return a trained copy of the model. Only weights whose name starts with `part` change."""
-    network = _network(model)
+    network, batches = _network(model), _batches(len(real), len(remixed), schedule, rng)
+
+    def loss(step: int) -> Tensor:
+        beats = Examples.joined([real[batches[step][0]], remixed[batches[step][1]]])
+        logits = network(torch.from_numpy(beats.features))
+        truth = torch.from_numpy(beats.classes).repeat_interleave(logits.shape[1])  # by member
+        return focal_loss(logits.flatten(0, 1), truth, schedule.gamma)
+
+    return model.with_weights(descend(network, (part,), loss, len(batches), schedule))
+
+
+def descend(
+    network: torch.nn.Module,
+    parts: tuple[str, ...],
+    loss: Callable[[int], Tensor],
+    steps: int,
+    schedule: Schedule,
+    steepest: float | None = None,
+) -> Weights:
+    """Lower each step's loss with Adam. Train and return the weights whose names start as `parts`.
+
+    A gradient is shortened to `steepest`.
+    """
     for name, parameter in network.named_parameters():
-        parameter.requires_grad_(name.startswith(part))
+        parameter.requires_grad_(name.startswith(parts))
     parameters: list[Tensor] = [each for each in network.parameters() if each.requires_grad]
     optimise = _adam(parameters, schedule.weight_decay)
-    batches = _batches(len(real), len(remixed), schedule, rng)
-
     with _one_thread():
-        for step, batch in enumerate(batches):
-            beats = Examples.joined([real[batch[0]], remixed[batch[1]]])
-            logits = network(torch.from_numpy(beats.features))
-            truth = torch.from_numpy(beats.classes).repeat_interleave(
-                logits.shape[1]
-            )  # the same for each member
-            gradients = torch.autograd.grad(
-                focal_loss(logits.flatten(0, 1), truth, schedule.gamma), parameters
-            )
-            progress = (step + 0.5) / len(batches)
+        for step in range(steps):
+            gradients = list(torch.autograd.grad(loss(step), parameters, materialize_grads=True))
+            if steepest and (slope := float(torch.nn.utils.get_total_norm(gradients))) > steepest:
+                gradients = [each * (steepest / slope) for each in gradients]
+            progress = (step + 0.5) / steps
             envelope = min(10 * progress, 1, 1.5 * (1 - progress)) if schedule.anneal else 1
             with torch.no_grad():
-                optimise(list(gradients), schedule.learning_rate * envelope)
+                optimise(gradients, schedule.learning_rate * envelope)
 
-    weights = _weights(network)
+    weights = {name: x for name, x in _weights(network).items() if name.startswith(parts)}
     if not all(np.isfinite(array).all() for array in weights.values()):
         raise FedEcgError("training diverged to NaN; lower the learning_rate")
-    return model.with_weights(weights)
+    return weights
 
 
 def _batches(
@@ -126,7 +141,7 @@ def _network(model: Model) -> Network:
     if "correction.weight" in model.weights:
         network.correction = torch.nn.Linear(*model.weights["correction.weight"].shape[::-1])
     try:
-        network.load_state_dict({name: torch.tensor(x) for name, x in model.weights.items()})
+        network.load_state_dict({name: torch.tensor(x) for name, x in model.classifier.items()})
     except RuntimeError as error:
         raise FedEcgError(
             "the model's weights don't fit its network; its file is damaged"
@@ -134,5 +149,5 @@ def _network(model: Model) -> Network:
     return network
 
 
-def _weights(network: Network) -> Weights:
+def _weights(network: torch.nn.Module) -> Weights:
     return {name: tensor.numpy() for name, tensor in network.state_dict().items()}

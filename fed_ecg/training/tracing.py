@@ -15,13 +15,16 @@ from torch.export import Dim
 
 from fed_ecg.beats.detection.network import DetectorNetwork, load_detector
 from fed_ecg.beats.detection.quality import FRAME
-from fed_ecg.beats.features.sets import FEATURE_SETS
+from fed_ecg.beats.features.sets import FEATURE_SETS, OUTLINED
 from fed_ecg.config import Architecture
 from fed_ecg.files import replacing
 from fed_ecg.graphs import graph_path
+from fed_ecg.model.model import RHYTHM
 from fed_ecg.model.prediction import graph_name
+from fed_ecg.model.rhythms import SKIP, STREAMS, TICK
 from fed_ecg.recordings.recording import CLASSES
 from fed_ecg.training.networks import NETWORKS, Network
+from fed_ecg.training.rhythms.network import RhythmNetwork
 
 OPSET = 18
 
@@ -48,6 +51,34 @@ class _Classifier(nn.Module):
     def forward(self, features: Tensor, weights: list[Tensor]) -> tuple[Tensor, Tensor]:
         logits, embedding = self.call(dict(zip(self.names, weights, strict=True)), (features, True))
         return logits.mean(dim=1), embedding.flatten(1)
+
+
+class _Stream(nn.Module):
+    """One stream of the rhythm network, with its weights as inputs and probabilities out."""
+
+    def __init__(self, network: RhythmNetwork, stream: str) -> None:
+        super().__init__()
+        self.stream, weights = stream, network.state_dict()
+        self.weights = {name: x for name, x in weights.items() if f".{stream}." in name}
+        self.call = partial(torch.func.functional_call, network)
+
+    def forward(self, inputs: Tensor, weights: list[Tensor]) -> list[Tensor]:
+        logits = self.call(dict(zip(self.weights, weights, strict=True)), (self.stream, inputs))
+        return [each.softmax(-1) for each in logits]
+
+
+def trace_rhythm_stream(stream: str) -> bytes:
+    module = _Stream(RhythmNetwork(), stream)
+    if stream == "beats":
+        example, shape = torch.ones(3, 70, OUTLINED.size), {0: Dim("sequences"), 1: Dim("beats")}
+        names = "features", ["kinds", "rhythms", "findings"]
+    else:
+        example, shape = torch.ones(1, 2, 70, TICK // SKIP), {2: Dim("ticks")}
+        names = "signal", ["waves"]
+    weights = module.weights
+    inputs = [names[0], *(RHYTHM + name for name in weights)]
+    shapes = [shape, [None] * len(weights)]
+    return _trace(module, (example, list(weights.values())), shapes, inputs, names[1])
 
 
 def trace_detector(network: DetectorNetwork) -> bytes:
@@ -106,6 +137,7 @@ def _trace(
 
 def main() -> None:
     graphs = {graph_name(each): trace_classifier(each) for each in architectures()}
+    graphs |= {f"rhythm-{stream}": trace_rhythm_stream(stream) for stream in STREAMS}
     for name, content in {"detector": trace_detector(load_detector()), **graphs}.items():
         with replacing(graph_path(name)) as draft:
             draft.write_bytes(content)

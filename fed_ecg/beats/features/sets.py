@@ -1,7 +1,8 @@
 """One vector a beat. Features depend on the signal and the beats' times, never on a label."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from fed_ecg.beats.features import rhythm, shape
 from fed_ecg.beats.features.gaps import excess, excess_where, leads_off, spliced
 from fed_ecg.beats.features.rhythm import OWN_INTERVALS, rhythm_features
 from fed_ecg.beats.features.shape import LEAD_SIZE, OFFSETS, shape_features
-from fed_ecg.beats.series import intervals, mean_around, shifted
+from fed_ecg.beats.series import intervals, mean_around, shifted, squashed
 from fed_ecg.beats.storage import unload
 from fed_ecg.beats.windows import WILD, cut, qrs_centres, upright_scale
 from fed_ecg.parallel import one_blas_thread, streamed
@@ -91,13 +92,20 @@ def _window(cleaned: Floats, positions: Integers) -> Floats:
     ).astype(np.float32)
 
 
-def _relative(cleaned: Floats, positions: Integers) -> Floats:
+def _relative(cleaned: Floats, positions: Integers, outlined: bool = False) -> Floats:
     """Shape in two leads, then rhythm, both against the patient's own. An absent lead is all 0."""
     centres = qrs_centres(cleaned, positions)
     timing, lateness = rhythm_features(centres / RATE)
-    shapes = shape_features(cut(cleaned, centres, OFFSETS), lateness).reshape(len(centres), -1)
-    absent = np.zeros((len(centres), 2 * LEAD_SIZE - shapes.shape[1]), np.float32)
-    return np.concatenate([shapes, absent, timing], axis=1)
+    shapes, outlines = shape_features(cut(cleaned, centres, OFFSETS), lateness)
+    columns = [_side_by_side(shapes), timing]
+    if outlined:
+        columns.append(_side_by_side(squashed(shape.GAIN * outlines)))
+    return np.concatenate(columns, axis=1)
+
+
+def _side_by_side(leads: Floats) -> Floats:
+    both = leads if leads.shape[1] == 2 else np.concatenate([leads, np.zeros_like(leads)], axis=1)
+    return both.reshape(len(leads), -1)
 
 
 def _waves_and_timing(features: Floats) -> Floats:
@@ -107,15 +115,22 @@ def _waves_and_timing(features: Floats) -> Floats:
     )
 
 
+def _of_both_leads(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(f"{lead}_{name}" for lead in ("main", "second") for name in names)
+
+
 _WINDOW_COLUMNS = (
     *(f"sample_{offset:+}" for offset in WINDOW),
     *("own_interval", "next_interval", "mean_of_11_intervals", "mean_interval"),
 )
-_RELATIVE_COLUMNS = (
-    *(f"{lead}_{name}" for lead in ("main", "second") for name in shape.COLUMNS),
-    *rhythm.COLUMNS,
-)
+_RELATIVE_COLUMNS = _of_both_leads(shape.COLUMNS) + rhythm.COLUMNS
 FEATURE_SETS = {
     "window": FeatureSet(360, 1, _WINDOW_COLUMNS, _window, lambda features: features),
     "relative": FeatureSet(RATE, 2, _RELATIVE_COLUMNS, _relative, _waves_and_timing),
 }
+# What the rhythm network takes. Its first columns are the relative ones.
+OUTLINED = replace(
+    FEATURE_SETS["relative"],
+    columns=_RELATIVE_COLUMNS + _of_both_leads(shape.OUTLINE_COLUMNS),
+    describe=partial(_relative, outlined=True),
+)

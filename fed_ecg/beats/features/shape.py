@@ -25,10 +25,17 @@ COLUMNS = (
     *("width", "local_width", "steepness_vs_local", "present"),
 )
 LEAD_SIZE = len(COLUMNS)
+# The waves as they are, for the rhythm network: a beat's own, and the template's up to its QRS.
+ATRIAL = slice(0, 20)  # of OFFSETS
+OUTLINE_COLUMNS = (
+    *(f"own_at_{offset:+}" for offset in OFFSETS),
+    *(f"local_at_{offset:+}" for offset in OFFSETS[ATRIAL]),
+)
 
 EARLY = -0.05  # the lateness below which a beat counts a tenth in the templates
 OVERALL_WEIGHT = 0.02  # in the local template, against 1 for ordinary beats all around
 AROUND = np.array([-1, 0, 1])
+GAIN = 6  # a sample's column is linear up to a sixth of the QRS complex, and logarithmic beyond
 
 
 def _detrending(wave: np.ndarray) -> Floats:
@@ -47,8 +54,8 @@ MEAN = np.repeat(np.diag(1 / _SIZES), _SIZES, axis=0).astype(np.float32)
 COMPLEX, SLOPE, DETRENDED_SLOPE = 1, 3, 4  # among the parts
 
 
-def shape_features(windows: Floats, lateness: Floats) -> Floats:
-    """Describe (beats, leads, OFFSETS) windows by the COLUMNS of each lead."""
+def shape_features(windows: Floats, lateness: Floats) -> tuple[Floats, Floats]:
+    """Describe (beats, leads, OFFSETS) windows by each lead's COLUMNS, and return its outline."""
     windows = windows - np.sort(windows)[..., len(OFFSETS) // 2, None]
     on_time = lateness >= min(EARLY, float(quantile(lateness, 0.85)))
     overall = _ordinary_beat(windows[on_time])
@@ -88,13 +95,13 @@ def shape_features(windows: Floats, lateness: Floats) -> Floats:
     )
 
     features = np.ones((*windows.shape[:2], LEAD_SIZE), np.float32)
-    features[..., : len(OFFSETS)] = squashed(6 * (windows - local))
+    features[..., : len(OFFSETS)] = squashed(GAIN * (windows - local))
     by_wave = contrasts[..., : len(WAVES)].transpose(1, 2, 3, 0)
     features[..., len(OFFSETS) : -4] = by_wave.reshape(*windows.shape[:2], -1)
     for column, level in ((-4, own_level), (-3, local_level)):
         features[..., column] = 3 * (level[..., COMPLEX] - level[..., DETRENDED_SLOPE] - 0.7)
     features[..., -2] = own_level[..., SLOPE] - local_level[..., SLOPE]
-    return features
+    return features, np.concatenate([windows, local[..., ATRIAL]], axis=2)
 
 
 def _ordinary_beat(windows: Floats) -> Floats:

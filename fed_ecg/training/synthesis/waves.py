@@ -97,6 +97,12 @@ class Morphology:
         late = late * self._heights(height_spread)
         return late + self.qrst * self.rng.normal(gain_change, gain_spread, self.height.shape)
 
+    def strain(
+        self, height_spread: float, centre: Range = (22, 40), width: Range = (9, 15)
+    ) -> Floats:
+        """Return what to add to a beat to shift its ST segment."""
+        return (1 - ATRIAL) * self._bump(centre, width) * self._heights(height_spread)
+
     def f_waves(
         self,
         count: int,

@@ -1,0 +1,140 @@
+"""From what the networks make of each beat, to named rhythms and classes that agree with them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fed_ecg.analysis.episodes import Episode, Episodes
+from fed_ecg.analysis.ventricular import outside, ventricular_episodes
+from fed_ecg.beats.detection.quality import Stretch
+from fed_ecg.beats.prepare import Prepared
+from fed_ecg.beats.series import median, running_mean, runs, spells
+from fed_ecg.model.model import Model
+from fed_ecg.model.rhythms import Kind, Opinion, Rhythm
+from fed_ecg.recordings.recording import F, Floats, Integers, N, Q, S, V
+
+Mask = NDArray[np.bool_]
+
+AF_SURE, AF_LIKELY = 0.9, 0.4  # an episode reaches one probability, and stays above the other
+AF_SMOOTHING = 4  # beats either side
+AF_BEATS = 16  # at least
+LONGEST_HOLE = 10  # seconds without a beat that an episode of AF or pacing outlasts
+
+PACED_SURE = 0.9  # over PACED_SMOOTHING beats either side, somewhere, or there is no pacemaker
+PACED_SMOOTHING = 8
+FASTEST_PACING = 0.45  # seconds between beats
+
+FAST = 0.6  # seconds between the beats of a tachycardia, at most
+ONSET_BEATS = 10  # of one class, after which a tachycardia lasts until its pace breaks
+BREAK = 1.25  # times the pace
+SUPPORT = 0.15  # the probability of VT that a fast run of V beats must reach; else it is artefact
+
+
+class Named(NamedTuple):
+    """Rhythms, and the beats and unreadable time as those leave them."""
+
+    episodes: Episodes
+    classes: Integers
+    is_beat: Mask  # false for a detection within VF
+    unreadable: list[Stretch]
+
+
+def name_rhythms(
+    model: Model,
+    prepared: Prepared,
+    opinion: Opinion,
+    calls: Integers,
+    is_af: bool | None = None,
+    since: float = 0,
+) -> Named:
+    """Name AF, VT, VF and pacing, and make the beats' classes agree with them.
+
+    `is_af` is the verdict on a strip as a whole. VT and VF are sought from `since` seconds on.
+    """
+    times, classes, is_beat = prepared.times, calls.copy(), np.ones(len(calls), bool)
+    by_beat = opinion.rhythms[:, Rhythm.VENTRICULAR]
+    episodes = ventricular_episodes(model, prepared, by_beat, since)
+    unreadable, is_free = outside(prepared.unreadable, episodes), is_beat.copy()
+    if not len(times):
+        return Named(episodes, classes, is_beat, unreadable)
+    _doubt(classes, times, opinion)
+    for episode in episodes:
+        within = slice(*times.searchsorted([episode.start_s, episode.stop_s]))
+        classes[within], is_beat[within], is_free[within] = V, episode.rhythm == "VT", False
+
+    is_paced = _paced(times, opinion.kinds) & is_free
+    classes[is_paced] = Q
+    in_af = (_in_af(opinion) if is_af is None else np.full(len(times), is_af)) & is_free
+    classes[in_af & (classes == S)] = N
+    _continue_tachycardias(classes, times, is_free & ~in_af)
+    episodes += _episodes("AF", times, in_af) + _episodes("paced", times, _bridged(is_paced))
+    return Named(sorted(episodes, key=lambda each: each.start_s), classes, is_beat, unreadable)
+
+
+def _doubt(classes: Integers, times: Floats, opinion: Opinion) -> None:
+    """Call Q the ectopic beats that are likelier to be noise."""
+    if not (is_ectopic := classes != N).any():
+        return
+    classes[is_ectopic & (opinion.kinds[:, Kind.ARTEFACT] > 0.5)] = Q
+    is_wide = (classes == V) | (classes == F)
+    for run in runs(is_wide[1:] & is_wide[:-1] & (times[1:] - times[:-1] < FAST)):
+        beats = slice(run.start, run.stop + 1)
+        if run.stop - run.start > 1 and opinion.rhythms[beats, Rhythm.VENTRICULAR].max() < SUPPORT:
+            classes[beats] = Q
+
+
+def _in_af(opinion: Opinion) -> Mask:
+    in_af, each = np.zeros(len(opinion.rhythms), bool), opinion.rhythms[:, Rhythm.AF]
+    if each.max() > AF_SURE:
+        for spell in spells(running_mean(each, AF_SMOOTHING, AF_SMOOTHING), AF_SURE, AF_LIKELY):
+            in_af[spell] = spell.stop - spell.start >= AF_BEATS
+    return in_af
+
+
+def _paced(times: Floats, kinds: Floats) -> Mask:
+    """A lone beat may look paced by chance, so only a patient who is surely paced has any."""
+    each = kinds[:, Kind.PACED]
+    if each.max() > PACED_SURE:
+        each = each * (np.diff(times, prepend=-np.inf) > FASTEST_PACING)
+        if running_mean(each, PACED_SMOOTHING, PACED_SMOOTHING).max() > PACED_SURE:
+            return each > 0.5
+    return np.zeros(len(times), bool)
+
+
+def _continue_tachycardias(classes: Integers, times: Floats, may_change: Mask) -> None:
+    """A tachycardia is known by its onset. Later its beats look ordinary, as they have no other."""
+    if np.count_nonzero(classes) < ONSET_BEATS:
+        return
+    before, reached = np.diff(times, prepend=-np.inf), 0
+    onsets = [run for kind in (S, V) for run in runs((classes == kind) & (before < FAST))]
+    for run in sorted(onsets, key=lambda run: run.start):
+        if run.stop - run.start < ONSET_BEATS or run.stop <= reached:
+            continue
+        kind, pace, reached = classes[run.start], float(median(before[run])), run.stop
+        while reached < len(times) and may_change[reached] and pace < FAST:
+            if before[reached] + min(0, before[reached - 1] - pace) > BREAK * pace:
+                break
+            if classes[reached] in (N, S):
+                classes[reached] = kind
+            pace, reached = pace + (before[reached] - pace) / 16, reached + 1
+
+
+def _bridged(mask: Mask, most: int = 2) -> Mask:
+    """Close the holes of a few beats between others."""
+    bridged = mask.copy()
+    if mask.any():
+        for hole in runs(~mask):
+            bridged[hole] = 0 < hole.start < hole.stop <= min(hole.start + most, len(mask) - 1)
+    return bridged
+
+
+def _episodes(rhythm: str, times: Floats, within: Mask) -> Episodes:
+    if not within.any():
+        return []
+    linked = within[1:] & within[:-1] & (times[1:] - times[:-1] < LONGEST_HOLE)
+    return [
+        Episode(rhythm, float(times[run.start]), float(times[run.stop]), run.stop - run.start + 1)
+        for run in runs(linked)
+        if run.stop - run.start > 1
+    ]

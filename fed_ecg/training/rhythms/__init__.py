@@ -1,0 +1,1 @@
+"""How the rhythm network learns: from labels of any kind, to examples, to batches and their loss."""

@@ -1,0 +1,213 @@
+"""Examples for the rhythm network: real recordings, variations of them, and synthetic remixes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from fed_ecg.beats.cleaning import RATE
+from fed_ecg.beats.detection.finder import find_beats
+from fed_ecg.beats.detection.quality import Stretch
+from fed_ecg.beats.features.rhythm import rhythm_features
+from fed_ecg.beats.features.sets import OUTLINED
+from fed_ecg.model.rhythms import SKIP, TICK, TICK_RATE
+from fed_ecg.recordings.formats import array_recording
+from fed_ecg.recordings.recording import (
+    FINDINGS,
+    UNLABELLED,
+    Beats,
+    Cover,
+    Floats,
+    Labels,
+    N,
+    Q,
+    RhythmLabel,
+    S,
+)
+from fed_ecg.training.rhythms.truth import QRS_SECONDS, Mask, allowed, before_true_alarm
+from fed_ecg.training.synthesis.arrhythmias import (
+    FEWEST_NORMAL_BEATS,
+    AtrialFibrillation,
+    add_arrhythmias,
+)
+from fed_ecg.training.synthesis.remix import (
+    ARRHYTHMIAS,
+    REMIX_BEATS,
+    SIGNAL_TRANSFORMS,
+    MixLeads,
+    StretchTime,
+)
+from fed_ecg.training.synthesis.rhythms import (
+    BundleBranchBlock,
+    HeartBlock,
+    Pacemaker,
+    RealRhythm,
+    SupraventricularTachycardia,
+    VentricularTachycardia,
+)
+from fed_ecg.training.synthesis.waves import BeatSequence
+
+LOUDEST = 1000  # times a signal's usual level; it must fit half precision
+EXCERPT_SECONDS = (10, 30, 30, 60, 180, 300, 300)  # one is drawn
+REMIX_LENGTHS = (15, 40, 120, REMIX_BEATS, REMIX_BEATS, REMIX_BEATS)
+NOISE_PROBABILITY, NOISE_LOG_LEVEL = 0.6, (-2.5, 0.8)  # against the lead's standard deviation
+MOST_S_SHARE = 0.8  # beyond it, for lack of slower beats, S may as well be sinus tachycardia
+TIMING_JITTER = 0.006  # seconds, at most
+MISREAD_SHARES = (0, 0, 0, 0.01, 0.04)  # of timings' beats that are missed, or found twice
+
+MADE_UP = (
+    VentricularTachycardia(probability=0.15),
+    SupraventricularTachycardia(probability=0.15),
+    Pacemaker(probability=0.1),
+    HeartBlock(probability=0.12),
+    *(each for each in ARRHYTHMIAS if not isinstance(each, AtrialFibrillation)),
+    BundleBranchBlock(probability=0.15),
+)
+
+
+@dataclass(frozen=True)
+class Track:
+    """A sequence of beats or of ticks, with what its labels allow."""
+
+    inputs: Floats  # (steps, ...) at half precision
+    allowed: Mask  # (steps, answers)
+    somewhere: Mask  # (steps,): at least one of these is in VT or VF
+    finding: int = UNLABELLED
+
+
+@dataclass(frozen=True)
+class Example:
+    beats: Track | None
+    ticks: Track | None
+
+
+def example(
+    signal: Floats,
+    times: Floats,
+    unreadable: Sequence[Stretch],
+    labels: Labels,
+    start: float = 0,
+    slowing: float = 1,
+) -> Example:
+    """Describe a cleaned signal that begins at `start` of its labels, and is `slowing` times as long."""
+    beats, count = None, len(signal) // TICK
+    if len(times) > 1:
+        at = start + times / slowing
+        finding = FINDINGS.index(labels.finding) if labels.finding else UNLABELLED
+        features = OUTLINED.extract(signal, times, unreadable).astype(np.float16)
+        answers = np.hstack(allowed(labels, at)[:2])
+        beats = Track(features, answers, before_true_alarm(labels, at), finding)
+    waves = signal[: count * TICK : SKIP]
+    waves = (waves / (np.abs(waves).mean(axis=0) + 1e-20)).clip(-LOUDEST, LOUDEST)
+    at = start + (np.arange(count) + 0.5) / TICK_RATE / slowing
+    inputs = waves.reshape(count, TICK // SKIP, -1).astype(np.float16)
+    return Example(beats, Track(inputs, allowed(labels, at)[2], before_true_alarm(labels, at)))
+
+
+def variation(
+    signal: Floats, labels: Labels, noises: Sequence[Floats], rng: np.random.Generator
+) -> Example:
+    """Return an excerpt with other leads, pace and noise, and the beats that are detected in that."""
+    length = len(signal)
+    if not (labels.finding or labels.alarm):  # these speak of all of it
+        length = min(length, RATE * rng.choice(EXCERPT_SECONDS))
+    first = int(
+        np.clip(RATE * _eventful(labels, rng) - rng.integers(length), 0, len(signal) - length)
+    )
+    clock = Beats(np.ones(1), np.zeros(1, int))
+    leads, _ = MixLeads(one_lead_probability=0.35)(signal[first:][:length].T, clock, rng)
+    stretch = StretchTime((-0.04, 0.04)) if labels.finding else StretchTime()  # rate is a finding
+    leads, clock = stretch(leads, clock, rng)
+    if noises and rng.random() < NOISE_PROBABILITY:
+        level = np.exp(rng.uniform(*NOISE_LOG_LEVEL)) / (4 if labels.finding else 1)
+        leads += level * leads.std(axis=1, keepdims=True) * _noise(noises, leads.shape, rng)
+    varied = np.ascontiguousarray(leads.T)
+    found = find_beats(array_recording(varied, RATE), varied)
+    return example(varied, found.times, found.unreadable, labels, first / RATE, clock.times[0])
+
+
+def remix(
+    signal: Floats, beats: Beats, timings: Labels | None, rng: np.random.Generator
+) -> Example | None:
+    """Return a patient's beats in a made-up rhythm, or in a real one from another's `timings`."""
+    first = rng.integers(max(1, len(beats) - REMIX_BEATS))
+    sequence = BeatSequence.take_apart(signal, beats[first : first + REMIX_BEATS])
+    if ((sequence.classes[1:] == N) & (sequence.classes[:-1] == N)).sum() < FEWEST_NORMAL_BEATS:
+        return None
+    sequence.classes[sequence.classes == Q] = UNLABELLED  # so that Q means paced
+    names = np.full(len(sequence.classes), "", object)
+    if timings is None:
+        add_arrhythmias(sequence, MADE_UP, rng)
+    else:
+        real = _eventful_beats(timings, rng)
+        names = _rhythm_names(real)
+        sequence = RealRhythm()(sequence, real.times, real.classes, names == "AF", rng)
+        sequence.classes[sequence.classes == Q] = UNLABELLED
+        add_arrhythmias(sequence, [BundleBranchBlock(probability=0.15)], rng)
+    leads, made = sequence.put_together()
+    for transform in SIGNAL_TRANSFORMS:
+        leads, made = transform(leads, made, rng)
+    names[made.classes == Q] = "paced"
+    count = rng.choice(REMIX_LENGTHS)
+    first = rng.integers(max(1, len(made) - count))
+    made, names = made[first : first + count], names[first : first + count]
+    if (is_s := made.classes == S).mean() > MOST_S_SHARE:
+        made.classes[is_s], names[is_s] = UNLABELLED, "SVT"
+    edges = pairwise([*(made.times - QRS_SECONDS).tolist(), np.inf])
+    rhythms = tuple(
+        RhythmLabel(*span, name) for span, name in zip(edges, names, strict=True) if name
+    )
+    start, stop = (max(0, int(RATE * time)) for time in made.times[[0, -1]] + [-0.5, 0.5])
+    labels = Labels(made.times, made.classes, Cover.RECORDING, rhythms=rhythms)
+    part = np.ascontiguousarray(leads.T[start:stop])
+    return example(part, made.times - start / RATE, [], labels, start / RATE)
+
+
+def timing_example(timings: Labels, rng: np.random.Generator) -> Example:
+    """Return beats of which only the times are known, as a detector might have misread them."""
+    real, share = _eventful_beats(timings, rng), rng.choice(MISREAD_SHARES)
+    times = real.times[rng.random(len(real)) > share]
+    extra = times[rng.random(len(times)) < share] + rng.uniform(0.2, 0.45)
+    times = np.sort(np.append(times, extra))
+    seen = np.sort(times - times[0] + rng.normal(0, rng.uniform(0, TIMING_JITTER), len(times)))
+    features = rhythm_features(seen * np.exp(rng.uniform(-0.15, 0.15)))[0].astype(np.float16)
+    answers = np.hstack(allowed(real, times)[:2])
+    return Example(Track(features, answers, np.zeros(len(times), bool)), None)
+
+
+def _eventful(labels: Labels, rng: np.random.Generator) -> float:
+    """Return the time of a change of rhythm, of an ectopic beat, or of anything."""
+    end = max([0, *labels.times[-1:], *(each.stop_s for each in labels.rhythms[-1:])])
+    changes = [each.start_s for each in labels.rhythms[1:]]
+    choices = (changes, labels.times[labels.classes > N], [rng.uniform(0, end)])
+    times = choices[rng.choice(len(choices), p=(0.25, 0.3, 0.45))]
+    return float(rng.choice(times if len(times) else choices[-1]))
+
+
+def _eventful_beats(timings: Labels, rng: np.random.Generator) -> Labels:
+    at = timings.times.searchsorted(_eventful(timings, rng))
+    first = np.clip(at - rng.integers(REMIX_BEATS), 0, max(0, len(timings) - REMIX_BEATS))
+    beats = timings[first : first + REMIX_BEATS]
+    start, stop = beats.times[[0, -1]]
+    near = tuple(each for each in timings.rhythms if each.stop_s > start and each.start_s <= stop)
+    return replace(beats, rhythms=near)
+
+
+def _rhythm_names(labels: Labels) -> np.ndarray:
+    names = np.full(len(labels), "other", object)
+    for start, stop, rhythm in labels.rhythms:
+        names[slice(*labels.times.searchsorted([start, stop]))] = rhythm
+    return names
+
+
+def _noise(noises: Sequence[Floats], shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """Return (leads, samples) of a real noise at a level of about 1, lasting or in bursts."""
+    noise = noises[rng.integers(len(noises))]
+    rows = (rng.integers(len(noise), size=(shape[0], 1)) + np.arange(shape[1])) % len(noise)
+    knots = np.arange(0, shape[1] + 4 * RATE, 4 * RATE)
+    swell = np.interp(
+        np.arange(shape[1]), knots, rng.lognormal(-0.5, rng.uniform(0, 1), len(knots))
+    )
+    level = np.exp(rng.uniform(-1, 0.5, (shape[0], 1))) / noise.std()
+    return (noise[rows, rng.integers(noise.shape[1])] * swell * level).astype(np.float32)
