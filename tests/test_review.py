@@ -217,7 +217,7 @@ def test_a_client_trains_from_saved_labels_and_keeps_the_correction(reviewed, ke
     own = Cohort.of_one(recording, usable_labels(recording, labels, 5), "relative")
     client = Client(config, own, public)
     assert len(own.examples) == kept
-    assert client.train(1).keys() == public.weights.keys()
+    assert client.train(1).keys() == public.classifier.keys()
     assert "correction.weight" in client.finish().weights
 
 

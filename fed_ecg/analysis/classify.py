@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fed_ecg.analysis.episodes import Episodes
 from fed_ecg.analysis.naming import Named, name_rhythms
 from fed_ecg.analysis.result import STRIP_SECONDS
 from fed_ecg.beats.cleaning import RATE, even_spans
@@ -37,9 +38,14 @@ class Classified(NamedTuple):
 def classify(model: Model, prepared: Prepared) -> Classified:
     """Classify the prepared beats, and name their rhythms."""
     probabilities, opinion, impression = judge(model, prepared)
-    is_af = impression == "AF" if len(prepared.signal) <= STRIP_SECONDS * RATE else None
+    is_af = strip_is_af(prepared, impression)
     named = agreed(model, prepared, opinion, probabilities.argmax(axis=1), is_af)
     return Classified(probabilities, named, impression)
+
+
+def strip_is_af(prepared: Prepared, impression: str) -> bool | None:
+    """A strip is in AF as a whole, or not at all. Of a longer recording, this says nothing."""
+    return impression == "AF" if len(prepared.signal) <= STRIP_SECONDS * RATE else None
 
 
 def judge(model: Model, prepared: Prepared) -> tuple[Floats, Opinion, str]:
@@ -88,6 +94,7 @@ def agreed(
     calls: Integers,
     is_af: bool | None = None,
     since: float = 0,
+    ventricular: Episodes | None = None,
 ) -> Named:
     """As `name_rhythms`, once the beats that only look ectopic, as faded or partly lost, are Q."""
     classes, times = calls.copy(), prepared.times
@@ -98,7 +105,7 @@ def agreed(
     if len(lost := lost_edges(prepared.unreadable)):
         is_cut = lost.searchsorted(times - HALF_QRS) != lost.searchsorted(times + HALF_QRS)
         classes[is_cut & (classes != N)] = Q
-    return name_rhythms(model, prepared, opinion, classes, is_af, since)
+    return name_rhythms(model, prepared, opinion, classes, is_af, since, ventricular)
 
 
 def _faded(cleaned: Floats, times: Floats) -> NDArray[np.bool_]:

@@ -47,14 +47,18 @@ def name_rhythms(
     calls: Integers,
     is_af: bool | None = None,
     since: float = 0,
+    ventricular: Episodes | None = None,
 ) -> Named:
     """Name AF, VT, VF and pacing, and make the beats' classes agree with them.
 
-    `is_af` is the verdict on a strip as a whole. VT and VF are sought from `since` seconds on.
+    `is_af` is the verdict on a strip as a whole. VT and VF are sought from `since` seconds on,
+    unless `ventricular` gives them.
     """
     times, classes, is_beat = prepared.times, calls.copy(), np.ones(len(calls), bool)
     by_beat = opinion.rhythms[:, Rhythm.VENTRICULAR]
-    episodes = ventricular_episodes(model, prepared, by_beat, since)
+    if ventricular is None:
+        ventricular = ventricular_episodes(model, prepared, by_beat, since)
+    episodes = list(ventricular)
     unreadable, is_free = outside(prepared.unreadable, episodes), is_beat.copy()
     if not len(times):
         return Named(episodes, classes, is_beat, unreadable)

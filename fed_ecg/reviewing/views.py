@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
+from fed_ecg.analysis.rules import interruptions
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.detection.quality import readable_intervals
 from fed_ecg.beats.windows import cut
@@ -83,9 +83,9 @@ class Views:
             "classes": session.classes[shown].tolist(),
             "labelled": (session.given[shown] != UNLABELLED).tolist(),
             "notBeats": _spread(not_beats[(not_beats > start) & (not_beats < stop)], 500).tolist(),
-            "unreadable": [
-                s for s in session.prepared.unreadable if s.stop > start and s.start < stop
-            ][:200],
+            "unreadable": [s for s in session.unreadable if s.stop > start and s.start < stop][
+                :200
+            ],
         }
 
     def beat(self, time: float, move: int = 0, among: int | None = None) -> Json:
@@ -110,11 +110,7 @@ class Views:
             "time": time,
             "class": CLASSES[session.classes[index]] if is_beat else None,
             "labelled": not is_beat or bool(session.given[index] != UNLABELLED),
-            "probabilities": softmax(
-                session.logits[index] / session.start.architecture.temperature
-            ).tolist()
-            if is_beat
-            else [],
+            "probabilities": session.probabilities(int(index)).tolist() if is_beat else [],
             "group": int(self._numbers()[index]) if is_beat else None,
             "intervals": [float(gap[0]) if len(gap) else None for gap in gaps],
             "usualInterval": float(np.median(between)) if len(between) else None,
@@ -157,7 +153,9 @@ class Views:
     def _overview(self) -> Json:
         """Return the heart rate, and where the beats that aren't N lie."""
         session, seconds = self.session, self.session.recording.seconds
-        between = readable_intervals(session.times, session.prepared.unreadable)
+        between = readable_intervals(
+            session.times, interruptions(session.unreadable, session.episodes)
+        )
         known = np.isfinite(between)
         width = max(5, seconds / OVERVIEW_COLUMNS)
         column = (session.times[known] // width).astype(int)

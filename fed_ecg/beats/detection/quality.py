@@ -149,13 +149,15 @@ def lost_edges(unreadable: Sequence[Stretch]) -> Floats:
     return np.ravel([stretch[:2] for stretch in unreadable if stretch.reason != "noisy"])
 
 
-def readable_intervals(times: Floats, unreadable: Sequence[Stretch]) -> Floats:
+def readable_intervals(
+    times: Floats, unreadable: Sequence[Stretch | tuple[float, float]]
+) -> Floats:
     """Return each beat's seconds since the one before: NaN if any of them were unreadable."""
     lost = np.diff(unreadable_before(times, unreadable), prepend=0)
     return np.where(lost > 0, np.nan, np.diff(times, prepend=np.nan))
 
 
-def unreadable_before(times: Floats, unreadable: Sequence[Stretch]) -> Floats:
+def unreadable_before(times: Floats, unreadable: Sequence[Stretch | tuple[float, float]]) -> Floats:
     """Return the unreadable seconds up to each time."""
     bounds = np.array([(0, 0), *(stretch[:2] for stretch in unreadable)], float)
     totals = np.cumsum(bounds[:, 1] - bounds[:, 0])

@@ -103,7 +103,7 @@ def _answers(path: str, config: Config, model: Model) -> str:
     from fed_ecg.reviewing.session import Session, ask_oracle
 
     record = read_annotated(Path(path), config.patients.lead)
-    session = Session(record.recording, model)
+    session = Session(record.recording, model, rhythms=bool(model.rhythm))
     ask_oracle(session, record.beats, config.patients.questions or 0)
     return session.saved.model_dump_json()
 
