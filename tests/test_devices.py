@@ -16,13 +16,17 @@ from packaging.requirements import Requirement
 from typer.testing import CliRunner
 
 import fed_ecg
+from fed_ecg.analysis.classify import joined
 from fed_ecg.beats.detection.network import load_detector
+from fed_ecg.beats.features.sets import OUTLINED
 from fed_ecg.cli import app
 from fed_ecg.graphs import Graph, packaged_graph
 from fed_ecg.model.prediction import embed
+from fed_ecg.model.rhythms import in_ticks, read_beats, read_finding, read_waves
 from fed_ecg.recordings.synthetic import write_synthetic_patient
 from fed_ecg.training.loop import initial_weights
 from fed_ecg.training.networks import NETWORKS
+from fed_ecg.training.rhythms import learning
 from fed_ecg.training.tracing import architectures
 
 PROJECT = Path(fed_ecg.__file__).parents[1]
@@ -115,6 +119,42 @@ def test_each_classifiers_graph_is_its_network(architecture, beats):
     np.testing.assert_allclose(embed(model, features)[1], expected, atol=1e-5)
 
 
+@pytest.fixture(params=["packaged", "untrained"])
+def rhythm(request):
+    """A model, and a function that gives the probabilities of its rhythm network in torch."""
+    model = fed_ecg.load_model()
+    if request.param == "untrained":
+        model = model.with_weights(learning.initial_weights(0))
+    network = learning.network_of(model.rhythm).requires_grad_(False)
+    return model, lambda name, x: [each.softmax(-1)[0] for each in network(name, torch.tensor(x))]
+
+
+@pytest.mark.parametrize("beats", [1, 2, 150])
+def test_the_graph_for_beats_in_sequence_is_its_network(rhythm, beats):
+    model, in_torch = rhythm
+    features = np.random.default_rng(0).normal(size=(beats, OUTLINED.size)).astype(np.float32)
+    got = [*read_beats(model, features), read_finding(model, features)]
+    for each, expected in zip(got, in_torch("beats", features[None]), strict=True):
+        np.testing.assert_allclose(each, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(32, 2), (70, 1), (5000, 2)])
+def test_the_graph_for_waves_is_its_network(rhythm, shape):
+    model, in_torch = rhythm
+    signal = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    [expected] = in_torch("waves", in_ticks(signal))
+    np.testing.assert_allclose(read_waves(model, signal), expected, atol=1e-4)
+
+
+def test_an_export_holds_the_models_own_rhythm_network(rhythm, tmp_path):
+    model, in_torch = rhythm
+    vectors = json.loads(fed_ecg.export(tmp_path, model)[-1].read_text())
+    for stream in ("beats", "waves"):
+        inputs, outputs = (each.values() for each in vectors[f"rhythm-{stream}.onnx"].values())
+        for got, expected in zip(outputs, in_torch(stream, *inputs), strict=True):
+            np.testing.assert_allclose(got[0], expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("model", MODELS, ids=["packaged", "patent", "reviewed"])
 def test_exported_graphs_are_as_described_and_give_their_vectors(model, tmp_path):
     options = ["--out", str(tmp_path), *(["--model", str(model)] if model else [])]
@@ -134,10 +174,15 @@ def test_exported_graphs_are_as_described_and_give_their_vectors(model, tmp_path
     classifier = vectors["classifier.onnx"]
     assert analysis.beats.times.tolist() == vectors["beats"]["times_s"]
     np.testing.assert_allclose(analysis.signal.T, vectors["detector.onnx"]["inputs"]["signal"])
+    voted, sequence = np.array(vectors["beats"]["probabilities"]), vectors["rhythm-beats.onnx"]
     tolerance = 0.1 if description["like_beats_vote"] else 1e-4
-    np.testing.assert_allclose(
-        classifier["outputs"]["probabilities"], analysis.probabilities, atol=tolerance
-    )
+    np.testing.assert_allclose(classifier["outputs"]["probabilities"], voted, atol=tolerance)
+    both = joined(fed_ecg.load_model(model), voted, np.array(sequence["outputs"]["kinds"][0]))
+    np.testing.assert_allclose(both, analysis.probabilities, atol=1e-4)
+    assert description["rhythm"]["joins_classifier"] == (model is None)
+    for name, values in (sequence["outputs"] | vectors["rhythm-waves.onnx"]["outputs"]).items():
+        assert len(description["rhythm"][name]) == np.shape(values)[-1]
+    assert len(set(description["rhythm"]["columns"])) == np.shape(sequence["inputs"]["features"])[2]
     assert description["graphs"]["classifier.onnx"]["inputs"]["features"]["shape"][0] == "beats"
     columns = description["features"]["columns"]
     assert len(set(columns)) == len(classifier["inputs"]["features"][0])

@@ -10,18 +10,21 @@ import numpy as np
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.detection.evidence import detector_inputs
 from fed_ecg.beats.detection.quality import FRAME
+from fed_ecg.beats.features.sets import OUTLINED
 from fed_ecg.beats.prepare import prepare
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import is_file, place_for_drafts, replace_all, writing
 from fed_ecg.graphs import Graph, graph_path
 from fed_ecg.model.model import Model, ModelSource, as_model
 from fed_ecg.model.prediction import graph_name, graph_weights, predict
+from fed_ecg.model.rhythms import SKIP, STREAMS, TICK, Kind, Rhythm, Wave, in_ticks, rhythm_weights
 from fed_ecg.recordings.formats import array_recording
-from fed_ecg.recordings.recording import CLASSES
+from fed_ecg.recordings.recording import CLASSES, FINDINGS
 from fed_ecg.recordings.synthetic import FS, synthetic_patient
 
 FORMAT, FORMAT_VERSION = "fed-ecg export", 1
-FILES = ("description.json", "detector.onnx", "classifier.onnx", "test-vectors.json")
+GRAPHS = ("detector", "classifier", *(f"rhythm-{stream}" for stream in STREAMS))
+FILES = ("description.json", *(f"{name}.onnx" for name in GRAPHS), "test-vectors.json")
 VECTOR_SECONDS = 16
 MEANINGS = {
     "signal": f"One or two cleaned leads at {RATE} Hz in any unit, padded with 0 to whole frames of"
@@ -35,10 +38,19 @@ MEANINGS = {
     "logits": "The same before the temperature and the softmax",
     "embedding": "What the shared base makes of each beat",
 }
+RHYTHM_MEANINGS = {
+    "features": "Sequences of consecutive beats, with the columns that `rhythm.columns` names",
+    "kinds": "Each beat's probability of each of `rhythm.kinds`",
+    "rhythms": "Each beat's probability of being in each of `rhythm.rhythms`",
+    "findings": "Each sequence's probability of each of `rhythm.findings`",
+    "signal": f"Two cleaned leads at {RATE} Hz in any unit, or one twice, cut into ticks of {TICK}"
+    f" samples, of which one in {SKIP} is kept",
+    "waves": "Each tick's probability of each of `rhythm.waves`",
+}
 
 
 def export(out: str | Path, model: ModelSource = None) -> list[Path]:
-    """Write the beat detector and a model's classifier as ONNX.
+    """Write the beat detector, and a model's classifier and rhythm network, as ONNX.
 
     Parameters
     ----------
@@ -50,8 +62,9 @@ def export(out: str | Path, model: ModelSource = None) -> list[Path]:
     Returns
     -------
     list of Path
-        `description.json`, `detector.onnx`, `classifier.onnx` and `test-vectors.json`. The vectors
-        follow a synthetic strip through every step of `analyze`.
+        `description.json`, `detector.onnx`, `classifier.onnx`, `rhythm-beats.onnx`,
+        `rhythm-waves.onnx` and `test-vectors.json`. The vectors follow a synthetic strip through
+        every network of `analyze`.
 
     Raises
     ------
@@ -63,6 +76,7 @@ def export(out: str | Path, model: ModelSource = None) -> list[Path]:
     if taken and not (is_file(paths[0]) and FORMAT.encode() in paths[0].read_bytes()[:100]):
         raise FedEcgError(f"{taken[0]} is from no export and would be lost; choose another --out")
     contents = {"detector": graph_path("detector").read_bytes(), "classifier": _baked(classifier)}
+    contents |= {name: _baked_rhythm(classifier, name) for name in GRAPHS[2:]}
     graphs = {name: Graph(content) for name, content in contents.items()}
     description = json.dumps(_description(classifier, graphs), indent=1).encode()
     vectors = json.dumps(_vectors(classifier, graphs), default=np.ndarray.tolist).encode()
@@ -96,10 +110,23 @@ def _baked(model: Model) -> bytes:
     return whole.SerializeToString()
 
 
+def _baked_rhythm(model: Model, name: str) -> bytes:
+    """Return a graph of the rhythm network with its weights inside."""
+    import onnx
+
+    whole, weights = onnx.load(graph_path(name)), rhythm_weights(model)
+    graph = whole.graph
+    for each in graph.input[1:]:
+        graph.initializer.append(onnx.numpy_helper.from_array(weights[each.name], each.name))
+    del graph.input[1:], graph.value_info[:]
+    return whole.SerializeToString()
+
+
 def _description(model: Model, graphs: dict[str, Graph]) -> dict[str, Any]:
-    def tensors(shapes: dict[str, list[int | str]]) -> dict[str, Any]:
+    def tensors(graph: str, shapes: dict[str, list[int | str]]) -> dict[str, Any]:
+        meanings = RHYTHM_MEANINGS if graph.startswith("rhythm") else MEANINGS
         return {
-            name: {"type": "float32", "shape": shape, "meaning": MEANINGS[name]}
+            name: {"type": "float32", "shape": shape, "meaning": meanings[name]}
             for name, shape in shapes.items()
         }
 
@@ -110,10 +137,21 @@ def _description(model: Model, graphs: dict[str, Graph]) -> dict[str, Any]:
         "architecture": model.architecture.model_dump(),
         "like_beats_vote": model.votes,
         "graphs": {
-            f"{name}.onnx": {"inputs": tensors(graph.inputs), "outputs": tensors(graph.outputs)}
+            f"{name}.onnx": {
+                "inputs": tensors(name, graph.inputs),
+                "outputs": tensors(name, graph.outputs),
+            }
             for name, graph in graphs.items()
         },
         "features": {"rate_hz": model.features.rate, "columns": model.features.columns},
+        "rhythm": {
+            "joins_classifier": model.joins,
+            "columns": OUTLINED.columns,
+            "kinds": [each.name for each in Kind],
+            "rhythms": [each.name for each in Rhythm],
+            "findings": FINDINGS,
+            "waves": [each.name for each in Wave],
+        },
     }
 
 
@@ -121,9 +159,12 @@ def _vectors(model: Model, graphs: dict[str, Graph]) -> dict[str, Any]:
     raw = synthetic_patient(3, VECTOR_SECONDS)[0]
     prepared = prepare(array_recording(raw, FS), model.features)
     features, healthy = prepared.features(), np.zeros((2, ceil(len(prepared.signal) / FRAME)), int)
+    outlined = OUTLINED.extract(prepared.signal, prepared.times, prepared.unreadable)
     inputs = {
         "detector": detector_inputs(prepared.signal, healthy),
         "classifier": {"features": features},
+        "rhythm-beats": {"features": outlined[None]},
+        "rhythm-waves": {"signal": in_ticks(prepared.signal)},
     }
     return {
         "format_version": FORMAT_VERSION,

@@ -60,8 +60,13 @@ def read_finding(model: Model, features: Floats) -> Floats:
 
 def read_waves(model: Model, signal: Floats) -> Floats:
     """Return the probability of each Wave, for each whole tick of a cleaned signal."""
+    return _run(model, "waves", in_ticks(signal))[0][0]
+
+
+def in_ticks(signal: Floats) -> Floats:
+    """Return a cleaned signal as the network takes it: (1, leads, ticks, samples)."""
     leads = signal[: len(signal) // TICK * TICK : SKIP, [0, -1]].T  # one lead stands for both
-    return _run(model, "waves", leads.reshape(1, 2, -1, TICK // SKIP))[0][0]
+    return leads.reshape(1, 2, -1, TICK // SKIP)
 
 
 def rhythm_weights(model: Model) -> Weights:
