@@ -14,6 +14,9 @@ BUILT_IN = next(
     path for path in (_PACKAGE / "configs", _PACKAGE.parent / "configs") if path.exists()
 )
 
+PACKAGED = _PACKAGE / "trained" / "classifier.safetensors"
+PACKAGED_NAME = "packaged"  # as `pretraining.model`; its path differs between installations
+
 Count = Annotated[int, Field(ge=0, le=100_000)]
 Minutes = Annotated[float, Field(ge=0, le=14 * 24 * 60)]
 
@@ -86,6 +89,12 @@ class Schedule(Settings):
 class Pretraining(Schedule):  # `epochs` is L
     beats: int | None = Field(default=None, ge=1)  # I
     model: str | None = None
+
+    @property
+    def model_file(self) -> Path | None:
+        if self.model == PACKAGED_NAME:
+            return PACKAGED
+        return Path(self.model) if self.model else None
 
 
 class Personal(Schedule):  # `epochs` is K
@@ -179,7 +188,8 @@ def _read(source: str, folder: Path, children: tuple[Path, ...]) -> dict[str, An
         settings = {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise FedEcgError(f"config {path} is not valid UTF-8 TOML: {error}") from None
-    if isinstance(section := settings.get("pretraining"), dict) and "model" in section:
+    section = settings.get("pretraining")
+    if isinstance(section, dict) and section.get("model") not in (None, PACKAGED_NAME):
         section["model"] = str(path.parent / Path(str(section["model"])).expanduser())
     if not path.stat().st_size:
         raise FedEcgError(f"config {path} is empty; write its settings, or leave out --config")

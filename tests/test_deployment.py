@@ -192,6 +192,24 @@ def test_models_and_ending_are_the_simulations(federation, simulate, changes):
         assert ours == simulated != {}
 
 
+def test_a_site_from_the_packaged_model_keeps_its_rhythm_network(federation, simulate):
+    packaged = fed_ecg.load_model()
+    changes = {
+        "architecture": packaged.architecture.model_dump(),
+        "pretraining": {"model": "packaged"},
+        "rounds": {"limit": 2},
+    }
+    network, (_, simulated) = federation(**changes), simulate(**changes)
+    network.serve()
+    network.connect(*NAMES[:3])
+    assert network.serve().strategy.round == 2  # it resumes
+    for path in (network.folder.shared, network.bundle("p0").model):
+        np.testing.assert_equal(fed_ecg.load_model(path).rhythm, packaged.rhythm)
+    assert_same_model(network.folder.shared, simulated / "shared.safetensors", share=0.05)
+    sent = Checkpoint.read(network.bundle("p0").checkpoint).arrays["sent"]
+    assert len(sent) < len(flatten(packaged.classifier))
+
+
 def test_the_strategy_aggregates_one_sum_a_round(federation, monkeypatch):
     seen, aggregate = [], PersonalisedStrategy.aggregate_train
 

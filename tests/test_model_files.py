@@ -16,6 +16,7 @@ import fed_ecg
 from fed_ecg import FedEcgError
 from fed_ecg.config import Schedule
 from fed_ecg.model.model import PACKAGED
+from fed_ecg.model.rhythms import rhythm_weights
 from fed_ecg.training.examples import Examples
 from fed_ecg.training.loop import initial_weights, train
 
@@ -62,7 +63,7 @@ def test_one_wrong_bit_is_refused(tmp_path_factory, at, bit):
     ],
 )
 def test_a_released_file_with_other_weights_is_refused(change, tmp_path):
-    model = fed_ecg.load_model()
+    model = fed_ecg.load_model(FILES[0])
     change(model.weights)
     with pytest.raises(FedEcgError, match="damaged"):
         fed_ecg.load_model(save_as_released(model, tmp_path / "model"))
@@ -80,6 +81,36 @@ def test_a_released_file_opens_with_the_zeros_that_training_can_leave(file, tmp_
     model = train(model, blank, blank[np.arange(0)], schedule, np.random.default_rng(0))
     assert max(np.mean(x == 0) for name, x in model.weights.items() if "weight" in name) > 0.9
     fed_ecg.load_model(save_as_released(model, tmp_path / "decayed"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda weights, name: weights.pop(name), "is missing"),
+        (lambda weights, name: weights.update({name + "2": weights[name]}), "is unknown"),
+        (lambda weights, name: weights.update({name: weights[name][1:]}), "of shape"),
+        (lambda weights, name: weights.update({name: weights[name].astype(float)}), "float32"),
+    ],
+)
+@pytest.mark.parametrize("stream", ["beats", "waves"])
+def test_a_rhythm_network_that_is_not_whole_is_refused(change, message, stream, tmp_path):
+    model = fed_ecg.load_model()
+    name = next(name for name in model.weights if f".{stream}." in name)
+    change(model.weights, name)
+    fed_ecg.save_model(model, tmp_path / "model")
+    for source in (model, tmp_path / "model"):
+        with pytest.raises(FedEcgError, match=f"rhythm network .*{name}.*{message}"):
+            fed_ecg.Monitor(250, model=source)
+
+
+def test_a_saved_model_keeps_its_rhythm_network_and_a_released_one_gets_the_packaged(tmp_path):
+    packaged = fed_ecg.load_model()
+    own = {name: x / 2 for name, x in packaged.rhythm.items()}
+    fed_ecg.save_model(packaged.with_weights(own), tmp_path / "model")
+    np.testing.assert_equal(rhythm_weights(fed_ecg.load_model(tmp_path / "model")), own)
+    released = fed_ecg.load_model(FILES[0])
+    np.testing.assert_equal(rhythm_weights(released), packaged.rhythm)
+    assert packaged.joins and not released.joins
 
 
 def test_a_model_with_nan_is_neither_saved_nor_used(tmp_path):

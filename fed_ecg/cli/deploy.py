@@ -25,7 +25,9 @@ def setup(
     address: Annotated[
         str, Option(help="HOST:PORT at which clients reach the server.")
     ] = "127.0.0.1:8443",
-    config: Annotated[str, Option(help="default, patent, demo, or a TOML file.")] = "default",
+    config: Annotated[
+        str, Option(help="default, extended, patent, demo, or a TOML file.")
+    ] = "default",
 ) -> None:
     """Make the server's folder, its certificates, and a bundle for each client."""
     from fed_ecg.federation.deployment.folders import set_up

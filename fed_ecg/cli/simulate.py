@@ -14,7 +14,9 @@ commands = typer.Typer()
 
 Config = Annotated[
     str,
-    Option(help="default, patent, demo, review, public, local, fedavg, pooled, or a TOML file."),
+    Option(
+        help="default, extended, patent, demo, review, public, local, fedavg, pooled, or a TOML file."
+    ),
 ]
 Seed = Annotated[int | None, Option(min=0, help="Default: the config's.")]
 Data = Annotated[

@@ -7,6 +7,7 @@ import numpy as np
 
 from fed_ecg.beats.features.sets import FEATURE_SETS
 from fed_ecg.config import Architecture
+from fed_ecg.graphs import packaged_graph
 from fed_ecg.recordings.recording import CLASSES, Floats
 
 LARGEST_WEIGHT = 1e5  # training stays far below, and six layers of these don't overflow
@@ -30,6 +31,23 @@ def look_whole(weights: Mapping[str, Floats], architecture: Architecture) -> boo
     drawn = [x for name, x in weights.items() if "weight" in name and "correction" not in name]
     decayed = any(np.signbit(array[array == 0]).any() for array in drawn)
     return max(map(_longest_run, drawn)) <= (LONGEST_DECAYED_RUN if decayed else LONGEST_RUN)
+
+
+def misfit_of_rhythm_network(weights: Mapping[str, Floats]) -> str | None:
+    """Describe the first weight that is not as the network's graphs take it, if there is one."""
+    shapes = {
+        name: tuple(shape)
+        for graph in ("rhythm-beats", "rhythm-waves")
+        for name, shape in list(packaged_graph(graph).inputs.items())[1:]
+    }
+    for name in sorted(shapes.keys() | weights.keys()):
+        if name not in weights:
+            return f"{name} is missing"
+        if name not in shapes:
+            return f"{name} is unknown"
+        if (weights[name].shape, weights[name].dtype) != (shapes[name], np.float32):
+            return f"{name} is not float32 of shape {shapes[name]}"
+    return None
 
 
 def _longest_run(array: Floats) -> int:

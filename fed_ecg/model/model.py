@@ -12,10 +12,10 @@ import numpy as np
 import safetensors.numpy
 
 from fed_ecg.beats.features.sets import FEATURE_SETS, FeatureSet
-from fed_ecg.config import Architecture, Personal
+from fed_ecg.config import PACKAGED, Architecture, Personal
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import is_file, replacing
-from fed_ecg.model.integrity import are_in_range, look_whole
+from fed_ecg.model.integrity import are_in_range, look_whole, misfit_of_rhythm_network
 from fed_ecg.recordings.fingerprints import fingerprints
 from fed_ecg.recordings.recording import Floats, Recording
 
@@ -23,7 +23,6 @@ Weights = dict[str, Floats]
 
 FORMAT_VERSION = 2  # version 1 has no rhythm network, and may lack `digest` and `fingerprints`
 RHYTHM = "rhythm."  # how the names of the rhythm network's weights start
-PACKAGED = Path(__file__).parents[1] / "trained" / "classifier.safetensors"
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,9 @@ ModelSource = str | Path | Model | None
 
 def as_model(model: ModelSource) -> Model:
     """Load a model's file, by default the one in the package."""
-    return check_usable(model) if isinstance(model, Model) else load_model(model)
+    if isinstance(model, Model):
+        return _with_fitting_rhythm(check_usable(model), "the model")
+    return load_model(model)
 
 
 def model_name(model: ModelSource) -> str:
@@ -153,7 +154,7 @@ def load_model(path: str | Path | None = None) -> Model:
     Raises
     ------
     FedEcgError
-        If the file is absent, damaged, or from a newer release.
+        If the file is absent, damaged, or from a newer release, or its rhythm network is not whole.
     """
     path = Path(path or PACKAGED)
     if not is_file(path):
@@ -177,11 +178,21 @@ def load_model(path: str | Path | None = None) -> Model:
             name: frozenset(x.split()) for name, x in description.get("fingerprints", {}).items()
         }
         personal = Personal(**description["personal"])
-        return Model(weights, architecture, personal, description["trained_on"], marks)
+        model = Model(weights, architecture, personal, description["trained_on"], marks)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise FedEcgError(
             f"{path} is damaged or is no fed-ecg model; `fed-ecg run` and `personalize` write them"
         ) from error
+    return model if path == PACKAGED else _with_fitting_rhythm(model, str(path))
+
+
+def _with_fitting_rhythm(model: Model, name: str) -> Model:
+    """A model has a whole rhythm network, or none."""
+    if model.rhythm and (misfit := misfit_of_rhythm_network(model.rhythm)):
+        raise FedEcgError(
+            f"the rhythm network of {name} is not this fed-ecg's: {misfit}; make the model again"
+        )
+    return model
 
 
 def _digest(weights: Weights, description: dict[str, Any]) -> str:

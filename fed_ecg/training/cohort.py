@@ -1,7 +1,7 @@
 """Recordings with their labels, and the training examples that they give."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -41,6 +41,11 @@ class LabelledRecording:
         """One row for each of `beats`."""
         times = self.beats.times
         return self._kept(lambda: {"all": self._prepared.features(times)}, "features", times)["all"]
+
+    @property
+    def prepared(self) -> Prepared:
+        """The recording as `analyze` prepares it, but with `beats` in place of the detected ones."""
+        return replace(self._prepared, times=self.beats.times)
 
     @computed_once
     def examples(self) -> Examples:

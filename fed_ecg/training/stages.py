@@ -24,12 +24,10 @@ SURE = 0.85  # the probability from which a guess is trained on
 
 def public_model(config: Config, records: Sequence[Path]) -> Model:
     """Step a: pretrain S⁰ on annotated records, or load the model that the config names."""
-    if config.pretraining.model:
-        model = load_model(Path(config.pretraining.model))
+    if file := config.pretraining.model_file:
+        model = load_model(file)
         if model.architecture != config.architecture:
-            raise FedEcgError(
-                f"{config.pretraining.model} needs the architecture {model.architecture}"
-            )
+            raise FedEcgError(f"{file} needs the architecture {model.architecture}")
         return replace(model, personal=config.personal)
     kind = "synthetic" if config.synthetic else "public"
     log.info(f"Pretraining on {len(records)} {kind} records")

@@ -35,7 +35,9 @@ def seen_by(path: Path) -> list[Seen]:
     return sorted(seen, key=lambda each: each.name)
 
 
-def check_unseen(patient: Path, marks: frozenset[str], seen: list[Seen], model: str | None) -> None:
+def check_unseen(
+    patient: Path, marks: frozenset[str], seen: list[Seen], model: Path | None
+) -> None:
     """Refuse a patient that `model`, or else pretraining, learns from."""
     for record in seen:
         if record.marks is None and record.name == patient.name:

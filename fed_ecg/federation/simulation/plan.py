@@ -62,9 +62,9 @@ class Plan:
 
         Return the samples of each patient that will be scored.
         """
-        model, spans = self.config.pretraining.model, {}
+        model, spans = self.config.pretraining.model_file, {}
         seen = (
-            seen_by(Path(model))
+            seen_by(model)
             if model
             else [Seen(p.name, fingerprints(read_annotated(p).recording)) for p in self.public]
         )
