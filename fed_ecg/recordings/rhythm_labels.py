@@ -1,12 +1,14 @@
 """A person's labels of rhythm: marks in a WFDB annotation file, or a row in a folder's table."""
 
-import csv
+import re
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fed_ecg.errors import FedEcgError
+from fed_ecg.recordings.leads import words
 from fed_ecg.recordings.recording import RhythmLabel
+from fed_ecg.recordings.text.tables import find_separator, read_lines, split
 
 if TYPE_CHECKING:
     from wfdb import Annotation
@@ -26,6 +28,8 @@ RHYTHM_OF_ALARM = {
     "ventricular_tachycardia": "VT",
     "ventricular_flutter_fib": "VF",
 }
+TRUTH_OF_CODE = {"1": "true", "0": "false"}
+NAME_COLUMN = {"record", "recording", "name", "file", "filename", "id"}  # words of its heading
 
 
 def rhythms_of(annotations: "Annotation", fs: float, seconds: float) -> tuple[RhythmLabel, ...]:
@@ -47,23 +51,40 @@ def rhythms_of(annotations: "Annotation", fs: float, seconds: float) -> tuple[Rh
 
 
 def read_findings(path: Path) -> dict[str, str]:
-    """Read rows of a record's name and N, A, O or ~."""
-    return {name: FINDING_OF_CODE[code] for name, code in _rows(path, FINDING_OF_CODE)}
+    """Read rows of a record's name and N, A, O or ~, or the finding in full."""
+    return {name: finding for name, (finding,) in _rows(path, FINDING_OF_CODE).items()}
 
 
 def read_alarms(path: Path) -> dict[str, tuple[str, bool]]:
     """Read rows of a record's name, its alarm's kind, and 1 if that was true."""
-    rows = _rows(path, RHYTHM_OF_ALARM, {"0": "", "1": ""})
-    return {name: (RHYTHM_OF_ALARM[kind], truth == "1") for name, kind, truth in rows}
+    rows = _rows(path, RHYTHM_OF_ALARM, TRUTH_OF_CODE)
+    return {name: (rhythm, truth == "true") for name, (rhythm, truth) in rows.items()}
 
 
-def _rows(path: Path, *columns: dict[str, str]) -> list[list[str]]:
-    rows = []
-    for number, row in enumerate(csv.reader(path.read_text("utf-8-sig").splitlines()), 1):
-        if any(cells := [cell.strip() for cell in row]):
-            codes = [cell.lower() for cell in cells[1:]]
-            if len(codes) != len(columns) or not all(map(dict.__contains__, columns, codes)):
-                wanted = ", then ".join(" or ".join(column) for column in columns)
-                raise FedEcgError(f"line {number} of {path} must be a record, then {wanted}")
-            rows.append([cells[0], *codes])
+def _rows(path: Path, *columns: dict[str, str]) -> dict[str, list[str]]:
+    """Return what each record's cells mean. Titles and a header are passed over, as notes are."""
+    lines, rows = read_lines(path), dict[str, list[str]]()
+    separator = find_separator(lines)
+    wanted = "a record, then " + ", then ".join(" or ".join(column) for column in columns)
+    for number, line in enumerate(lines, 1):
+        if not (cells := split(line.strip(), separator)) or cells[0].startswith("#"):
+            continue
+        name, meanings = cells[0], list(filter(None, map(_meaning, cells[1:], columns)))
+        if not name or len(meanings) < len(columns):
+            if rows or not (len(cells) == 1 or NAME_COLUMN.intersection(words(name))):
+                raise FedEcgError(f"line {number} of {path} must be {wanted}")
+        elif rows.setdefault(name, meanings) != meanings:
+            raise FedEcgError(f"line {number} of {path} labels {name} differently; keep one row")
+    if not rows:
+        raise FedEcgError(f"{path} labels no record; each line must be {wanted}")
     return rows
+
+
+def _meaning(cell: str, column: dict[str, str]) -> str | None:
+    """A cell holds one of a column's codes, or what that stands for."""
+    spelt = {_plain(text): meaning for code, meaning in column.items() for text in (code, meaning)}
+    return spelt.get(_plain(cell))
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[\s_/-]|[.,]0+$", "", text.lower())
