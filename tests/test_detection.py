@@ -3,7 +3,6 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from fed_ecg.analysis.pacing import paced
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import save_file
@@ -19,7 +18,7 @@ from fed_ecg.beats.detection.training import read_patient, train
 from fed_ecg.errors import FedEcgError
 from fed_ecg.graphs import Graph
 from fed_ecg.recordings.annotations import beats_of, read_annotations
-from fed_ecg.recordings.recording import Beats, N, Recording, V
+from fed_ecg.recordings.recording import Recording
 from fed_ecg.recordings.synthetic import (
     FS,
     NORMAL_WAVES,
@@ -212,30 +211,6 @@ def test_weights_of_another_version_are_refused(tmp_path):
     save_file({}, tmp_path / "w", {"format": "fed-ecg detector 99"})
     with pytest.raises(FedEcgError, match="no beat detector of this version"):
         load_detector(tmp_path / "w")
-
-
-@pytest.mark.parametrize(
-    ("intervals", "waves", "called", "is_paced"),
-    [
-        (np.full(60, 0.85), VENTRICULAR_WAVES, V, True),
-        (np.full(60, 0.85), VENTRICULAR_WAVES, N, False),
-        (np.full(60, 0.85), NORMAL_WAVES, V, False),
-        (np.full(60, 0.5), VENTRICULAR_WAVES, V, False),
-        (np.linspace(0.8, 0.9, 60), VENTRICULAR_WAVES, V, False),
-        (np.full(20, 0.85), VENTRICULAR_WAVES, V, False),
-    ],
-    ids=["pacemaker", "branch block", "narrow", "tachycardia", "idioventricular", "brief"],
-)
-def test_only_wide_beats_at_a_fixed_moderate_rate_are_paced(intervals, waves, called, is_paced):
-    times = np.cumsum(intervals)
-    beats = Beats(times, np.full(len(times), called))
-    assert (paced(clean(beating(times, 54, waves), FS), beats) == is_paced).all()
-
-
-def test_a_premature_beat_between_paced_ones_keeps_its_class():
-    times = np.cumsum(np.where(np.arange(80) == 40, 0.5, 0.85))
-    mask = paced(clean(beating(times, 69, VENTRICULAR_WAVES), FS), Beats(times, np.full(80, V)))
-    assert np.flatnonzero(~mask).tolist() == [40]
 
 
 @pytest.mark.parametrize("name", ["107", "200"])

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import fed_ecg
 from fed_ecg import FedEcgError
 from fed_ecg.recordings.annotations import write_annotations
-from fed_ecg.recordings.databases import DS1
+from fed_ecg.recordings.databases import DS1, DS2
 from fed_ecg.recordings.fingerprints import fingerprints
 from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.recording import Beats
@@ -106,16 +106,16 @@ def test_a_released_model_is_refused_for_a_record_that_it_names(tmp_path):
     run_from(RELEASED / "default.safetensors", tmp_path, write_patients(tmp_path / "clients"))
 
 
-def test_the_packaged_model_knows_every_record_that_it_names():
-    model = fed_ecg.load_model()
-    assert model.trained_on == f"public records {', '.join(model.fingerprints)}"
-    assert len(model.fingerprints) == 61 and set(DS1) < set(model.fingerprints)
+def test_the_packaged_model_knows_ds1_and_svdb_and_has_not_seen_ds2():
+    known = set(fed_ecg.load_model().fingerprints)
+    assert known > {*DS1, "800", "893"} and known.isdisjoint(DS2)
 
 
 @pytest.mark.parametrize("as_released", [False, True])
 def test_the_packaged_model_is_refused_for_ds1_under_any_name(mitdb, tmp_path, as_released):
     model = fed_ecg.load_model()
-    fed_ecg.save_model(replace(model, fingerprints={}) if as_released else model, tmp_path / "m")
+    released = replace(model, fingerprints={}, trained_on=f"public records {', '.join(DS1)}")
+    fed_ecg.save_model(released if as_released else model, tmp_path / "m")
     wfdb.write_record(tmp_path / "new", wfdb.read_record(mitdb / "114", layout="uniform"))
     shutil.copy(mitdb / "114.atr", tmp_path / "new.atr")
     with pytest.raises(FedEcgError, match="as 114"):

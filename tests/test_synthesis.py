@@ -5,10 +5,12 @@ import pytest
 
 from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.windows import cut
-from fed_ecg.recordings.recording import UNLABELLED, Beats, F, N, S, V
+from fed_ecg.recordings.recording import UNLABELLED, Beats, F, N, Q, S, V
 from fed_ecg.recordings.synthetic import synthetic_patient
 from fed_ecg.training.synthesis import arrhythmias as rhythms
+from fed_ecg.training.synthesis import rhythms as lasting
 from fed_ecg.training.synthesis.remix import AddNoise, MixLeads, StretchTime, remix
+from fed_ecg.training.synthesis.waves import SPAN, BeatSequence
 
 SIGNAL, BEATS = synthetic_patient(1, 120, RATE)
 # One beat and its interval, over and over: a steady rhythm of 60 a minute.
@@ -91,3 +93,56 @@ def test_noise_has_its_level():
     noise = AddNoise(log_level=(np.log(0.1), np.log(0.1)), kind_poles=(0.7,), burst_spread=0)
     added = remixed(transforms=[noise])[0] - plain
     np.testing.assert_allclose(added.std(axis=0) / plain.std(axis=0), 0.1, rtol=0.05)
+
+
+def qrs_complexes(signal, beats):
+    return cut(signal, np.rint(beats.times * RATE).astype(int), np.arange(-12, 20))
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "beat_class"),
+    [
+        (lasting.VentricularTachycardia, {}, V),
+        (lasting.SupraventricularTachycardia, {}, S),
+        (lasting.Pacemaker, {"tracking_probability": 0}, Q),
+    ],
+)
+def test_a_lasting_rhythm_comes_in_spells_at_its_own_pace(kind, settings, beat_class):
+    steady = {"interval_samples": (90, 90), "jitter": (0, 0), "throughout_probability": 0}
+    _, beats = remixed([kind(probability=1, mean_beats=(30,), **steady, **settings)])
+    inside = beats.classes[1:] == beat_class
+    assert set(beats.classes) == {N, beat_class} and 2 <= np.diff(inside).sum() < 30
+    assert np.diff(beats.times)[inside] == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_pacemaker_that_tracks_the_atria_keeps_their_pace():
+    _, beats = remixed([lasting.Pacemaker(1, throughout_probability=1, tracking_probability=1)])
+    assert set(beats.classes) == {Q} and np.diff(beats.times) == pytest.approx(1)
+
+
+def test_a_bundle_branch_block_changes_only_the_shape():
+    plain, blocked = remixed(), remixed([lasting.BundleBranchBlock(1, throughout_probability=1)])
+    np.testing.assert_equal(vars(plain[1]), vars(blocked[1]))
+    change = np.abs(qrs_complexes(*blocked) - qrs_complexes(*plain)).max(axis=(1, 2))
+    assert change.min() > 0.1
+
+
+def test_a_heart_block_doubles_intervals_and_leaves_the_beats_n():
+    _, beats = remixed([lasting.HeartBlock(1, doubling=(2, 2))])
+    assert set(beats.classes) == {N} and set(np.diff(beats.times).round(2)) == {1, 2}
+
+
+def test_a_real_rhythm_takes_anothers_times_and_classes():
+    rng, own = np.random.default_rng(0), BeatSequence.take_apart(SINUS, NORMAL)
+    in_af = np.arange(len(BEATS)) > 60
+    transform = lasting.RealRhythm(p_wave_kept_probability=0)
+    sequence = transform(own, BEATS.times, BEATS.classes, in_af, rng)
+    leads, beats = sequence.put_together()
+    assert np.diff(beats.times) == pytest.approx(np.diff(BEATS.times), abs=1.5 / RATE)
+    assert np.array_equal(beats.classes, BEATS.classes)
+    shapes, is_normal = qrs_complexes(leads.T, beats), beats.classes == N
+    oddness = np.abs(shapes - np.median(shapes, axis=0)).mean(axis=(1, 2))
+    assert oddness[beats.classes == V].min() > 2 * np.median(oddness[is_normal])
+    p_waves = sequence.waves[:, 0, SPAN < -18]
+    sinus, af = (np.ptp(p_waves[is_normal & part].mean(axis=0)) for part in (~in_af, in_af))
+    assert af < sinus / 2
