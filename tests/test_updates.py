@@ -5,7 +5,7 @@ from dataclasses import astuple, replace
 from itertools import pairwise
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fed_ecg.analysis.episodes import Episode
@@ -48,6 +48,8 @@ def ends(events):
 
 @settings(max_examples=150)
 @given(st.lists(PARTS, max_size=12))
+@example([(V, 1, 2), (V, 0.25, 2)])
+@example([(V, 0.25, 5), (V, 1, 5), (V, 0.375, 2)])
 def test_the_rules_give_live_what_they_give_for_a_whole_recording(parts):
     beats = beats_of(parts)
     seconds = int(beats.times.max(initial=0)) + 3

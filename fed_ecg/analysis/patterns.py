@@ -10,7 +10,7 @@ from fed_ecg.recordings.recording import CLASSES, F, N, S, V
 
 PATTERN_BEATS = 3  # ectopic beats that make a pattern; two in a row are a couplet
 RATE_INTERVALS = 8  # a momentary heart rate is the mean over this many
-SALVO_BEATS = 10  # up to which a ventricular run is one VT, even if it speeds up or slows down
+SALVO_BEATS = 10  # at the start of a ventricular run, that are one VT if any of them are
 BRIDGED_INTERVALS = 2  # between two episodes of a rate that are one; a false beat makes two
 
 
@@ -150,28 +150,35 @@ class _Run:
     def __init__(self, family: int, time: float) -> None:
         self.family, self._first, self._last = family, time, time
         self._count = self._unfused = 0
-        self._was_fast = False
+        self._salvo: Episodes = []  # its first beats as one VT, once any of them are fast
         self._tachycardia = _RateFinder(VT if family == V else SVT)
 
     @property
     def ongoing(self) -> Episodes:
         if self._count < PATTERN_BEATS or not self._unfused:
             return []
-        return [self._episode("run"), *self._tachycardia.ongoing]
+        is_salvo = self._salvo and self._count <= SALVO_BEATS
+        return [
+            self._episode("run"),
+            *self._salvo,
+            *([] if is_salvo else self._tachycardia.ongoing),
+        ]
 
     def beat(self, time: float, beat_class: int) -> Episodes:
         self._last = time
         self._count += 1
         self._unfused += beat_class != F
         ended = self._tachycardia.beat(time)
-        self._was_fast = self._was_fast or bool(self._tachycardia.ongoing)
+        is_fast = self._salvo or self._tachycardia.ongoing
+        if self.family == V and is_fast and self._count <= SALVO_BEATS:
+            self._salvo = [Episode("VT", self._first, time, self._count)]
+        elif self._count >= SALVO_BEATS + VT.beats - 1:  # no later VT can start within it
+            ended, self._salvo = self._salvo + ended, []
         return ended if self._unfused else []
 
     def finish(self) -> Episodes:
         if self._count == self._unfused == 2:
             return [self._episode("couplet")]
-        if self.family == V and self._unfused and self._was_fast and self._count <= SALVO_BEATS:
-            return [self._episode("run"), Episode("VT", self._first, self._last, self._count)]
         return self.ongoing
 
     def _episode(self, pattern: str) -> Episode:
