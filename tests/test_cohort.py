@@ -84,10 +84,10 @@ def test_training_sees_dropouts_as_analysis_does():
     signal = SIGNAL.copy()
     for start in range(10 * FS, len(signal), 23 * FS):
         signal[start : start + 3 * FS] = np.nan
-    analysis = fed_ecg.analyze(signal, FS)
+    model = replace(packaged := fed_ecg.load_model(), weights=packaged.classifier)
+    analysis = fed_ecg.analyze(signal, FS, model=model)
     features = fully_marked(signal, analysis.beats.times, analysis.beats.classes).features
-    probabilities = predict(fed_ecg.load_model(), features)
-    np.testing.assert_allclose(probabilities, analysis.probabilities, atol=1e-4)
+    np.testing.assert_allclose(predict(model, features), analysis.probabilities, atol=1e-4)
 
 
 def test_a_label_within_a_dropout_is_not_learnt():

@@ -14,7 +14,7 @@ from fed_ecg.beats.cleaning import RATE, clean
 from fed_ecg.beats.features.sets import FEATURE_SETS
 from fed_ecg.config import Architecture, Personal, Schedule
 from fed_ecg.errors import FedEcgError
-from fed_ecg.model.model import Model
+from fed_ecg.model.model import FORMAT_VERSION, Model
 from fed_ecg.model.prediction import predict, predict_latest, votes
 from fed_ecg.recordings.recording import Beats, V
 from fed_ecg.recordings.synthetic import FS, synthetic_patient
@@ -108,7 +108,10 @@ def test_every_network_learns_under_a_frozen_head_and_survives_its_file(network,
 
 @pytest.mark.parametrize(
     ("metadata", "message"),
-    [({}, "no fed-ecg model"), ({"fed-ecg": json.dumps({"format_version": 2})}, "newer fed-ecg")],
+    [
+        ({}, "no fed-ecg model"),
+        ({"fed-ecg": json.dumps({"format_version": FORMAT_VERSION + 1})}, "newer fed-ecg"),
+    ],
 )
 def test_a_foreign_or_newer_model_is_refused(tmp_path, metadata, message):
     safetensors.numpy.save_file({"w": np.zeros(1)}, tmp_path / "model", metadata)
