@@ -58,8 +58,8 @@ def judge(model: Model, prepared: Prepared) -> tuple[Floats, Opinion, str]:
         return *read_beats(model, features), read_finding(model, features)[None], *own
 
     if not len(times):
-        kinds, rhythms, own = (np.empty((0, len(x)), np.float32) for x in (Kind, Rhythm, CLASSES))
-        return own, Opinion(kinds, rhythms), "noisy"
+        kinds, rhythms, none = (np.empty((0, len(x)), np.float32) for x in (Kind, Rhythm, CLASSES))
+        return none, Opinion(kinds, rhythms), "noisy"
     blocks = outlined(prepared).map_features(block, times)
     kinds, rhythms, findings, *own = map(np.concatenate, zip(*blocks, strict=True))
     own = own or [np.concatenate(list(prepared.map_features(partial(predict, model), times)))]

@@ -203,7 +203,7 @@ def _rhythm_names(labels: Labels) -> np.ndarray:
 
 def _noise(noises: Sequence[Floats], shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
     """Return (leads, samples) of a real noise at a level of about 1, lasting or in bursts."""
-    noise = noises[rng.integers(len(noises))]
+    noise = noises[int(rng.integers(len(noises)))]
     rows = (rng.integers(len(noise), size=(shape[0], 1)) + np.arange(shape[1])) % len(noise)
     knots = np.arange(0, shape[1] + 4 * RATE, 4 * RATE)
     swell = np.interp(

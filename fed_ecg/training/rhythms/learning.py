@@ -170,7 +170,7 @@ def _batch(tracks: Sequence[Track], length: int, stream: str, rng: np.random.Gen
         signs = rng.choice(np.array([-1, 1], np.float32), (len(tracks), 2, 1, 1))
         varied = varied.permute(0, 3, 1, 2).contiguous() * torch.from_numpy(signs)
     findings = torch.tensor([track.finding for track in tracks])
-    return Batch(varied, *map(torch.from_numpy, (present, allowed, somewhere)), findings)
+    return Batch._make([varied, *map(torch.from_numpy, (present, allowed, somewhere)), findings])
 
 
 def _start(track: Track, length: int, stream: str, rng: np.random.Generator) -> int:

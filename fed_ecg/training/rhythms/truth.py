@@ -1,6 +1,6 @@
 """What labels allow each beat and tick to be. A label of any kind rules some answers out."""
 
-from enum import IntEnum
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from fed_ecg.model.rhythms import Kind, Rhythm, Wave
 from fed_ecg.recordings.recording import NOT_A_BEAT, Cover, F, Floats, Labels, Q, V
 
 Mask = NDArray[np.bool_]
-Allowed = tuple[list[Kind], list[Rhythm], list[Wave]]
+Allowed = tuple[Sequence[int], Sequence[int], Sequence[int]]  # kinds, rhythms and waves
 
 ALARM_SECONDS = 15  # before an alarm, in which its cause lies
 VT_INTERVAL = 0.6  # seconds, at most
@@ -97,5 +97,5 @@ def _ventricular_runs(labels: Labels) -> Floats:
     return labels.times[edges[edges[:, 1] - edges[:, 0] >= 2]]
 
 
-def _only(answers: list[IntEnum] | list[Kind] | list[Rhythm] | list[Wave], count: int) -> Mask:
+def _only(answers: Sequence[int], count: int) -> Mask:
     return np.bincount(answers, minlength=count) > 0

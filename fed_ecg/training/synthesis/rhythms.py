@@ -161,7 +161,7 @@ class SupraventricularTachycardia(Lasting):
     aberration: Range = (-1, 1)  # none below 0
 
     def apply(self, edit: Editor, rng: np.random.Generator) -> None:
-        beats, shapes, usual = self.spells(edit, rng), edit.shapes, np.median(edit.intervals)
+        beats, shapes, usual = self.spells(edit, rng), edit.shapes, float(np.median(edit.intervals))
         beats = beats[edit.classes[beats] == N]
         pace = rng.uniform(*self.interval_samples)
         if pace > self.latest_coupling * usual:
@@ -203,7 +203,7 @@ class Pacemaker(Lasting):
             shape += np.roll(edit.shapes.p_wave, -8, axis=1) * (after < 0)
         else:
             pace = rng.uniform(*self.interval_samples)
-            edit.intervals[:] *= min(1, 0.9 * pace / np.median(edit.intervals))
+            edit.intervals[:] *= min(1, 0.9 * pace / float(np.median(edit.intervals)))
             edit.intervals[beats] = pace * rng.lognormal(0, rng.uniform(*self.jitter), len(beats))
         edit.waves[beats[edit.classes[beats] != N]] = edit.shapes.normal
         edit.make_ventricular(beats, shape)
