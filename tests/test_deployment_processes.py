@@ -274,7 +274,9 @@ def test_a_client_dials_another_machine_through_the_proxy(tmp_path, proxy, monke
 def test_killing_each_side_changes_no_model_and_a_newcomer_is_served(tmp_path, records, proxy):
     changes = {
         "patients": {"count": 3},
-        "personal": {"when": "before_rounds"},  # so there is a head to lose
+        "architecture": fed_ecg.load_model().architecture.model_dump(),
+        "pretraining": {"model": "packaged"},  # so there is a rhythm network to lose
+        "personal": {"when": "before_rounds"},  # and a head
         "rounds": {"limit": 5, "server_momentum": 0.5},
     }
     config = write_config(tmp_path / "tiny.toml", **changes)
@@ -315,6 +317,7 @@ def test_killing_each_side_changes_no_model_and_a_newcomer_is_served(tmp_path, r
         operator.finish(late)
         model = operator.bundle("late").model
         assert "40 labelled beats" in fed_ecg.load_model(model).trained_on
+        np.testing.assert_equal(fed_ecg.load_model(model).rhythm, fed_ecg.load_model().rhythm)
         operator.run("analyze", "late.csv", "--fs", 250, "--model", model)
         assert '"class"' in operator.run("monitor", "late.csv", "--fs", 250, "--model", model)
 
