@@ -23,7 +23,7 @@ from fed_ecg.model.prediction import predict
 from fed_ecg.model.rhythms import Kind, Opinion, Rhythm, read_beats, read_finding
 from fed_ecg.recordings.recording import CLASSES, FINDINGS, F, Floats, Integers, N, Q, V
 
-CLASSIFIER_WEIGHT = 0.5  # in the geometric mean of its probabilities and the rhythm network's
+CLASSIFIER_WEIGHT = 0.3  # in the geometric mean of its probabilities and the rhythm network's
 HALF_QRS = 0.1  # seconds
 FADED = 0.3  # of the height of the 30 beats around it
 RULED_BEATS = 2000  # whose waves are cut out at once

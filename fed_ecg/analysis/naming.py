@@ -25,6 +25,7 @@ PACED_SURE = 0.9  # over PACED_SMOOTHING beats either side, somewhere, or there 
 PACED_SMOOTHING = 8
 FASTEST_PACING = 0.45  # seconds between beats
 
+ARTEFACT, ODDS = 0.5, 0
 FAST = 0.6  # seconds between the beats of a tachycardia, at most
 ONSET_BEATS = 10  # of one class, after which a tachycardia lasts until its pace breaks
 BREAK = 1.25  # times the pace
@@ -69,10 +70,10 @@ def name_rhythms(
 
     is_paced = _paced(times, opinion.kinds) & is_free
     classes[is_paced] = Q
-    in_af = (_in_af(opinion) if is_af is None else np.full(len(times), is_af)) & is_free
-    classes[in_af & (classes == S)] = N
-    _continue_tachycardias(classes, times, is_free & ~in_af)
-    episodes += _episodes("AF", times, in_af) + _episodes("paced", times, _bridged(is_paced))
+    is_in_af = (in_af(opinion) if is_af is None else np.full(len(times), is_af)) & is_free
+    classes[is_in_af & (classes == S)] = N
+    _continue_tachycardias(classes, times, is_free & ~is_in_af)
+    episodes += episodes_of("AF", times, is_in_af) + episodes_of("paced", times, _bridged(is_paced))
     return Named(sorted(episodes, key=lambda each: each.start_s), classes, is_beat, unreadable)
 
 
@@ -80,7 +81,8 @@ def _doubt(classes: Integers, times: Floats, opinion: Opinion) -> None:
     """Call Q the ectopic beats that are likelier to be noise."""
     if not (is_ectopic := classes != N).any():
         return
-    classes[is_ectopic & (opinion.kinds[:, Kind.ARTEFACT] > 0.5)] = Q
+    own = opinion.kinds[np.arange(len(classes)), classes]
+    classes[is_ectopic & (opinion.kinds[:, Kind.ARTEFACT] > np.maximum(ARTEFACT, ODDS * own))] = Q
     is_wide = (classes == V) | (classes == F)
     for run in runs(is_wide[1:] & is_wide[:-1] & (times[1:] - times[:-1] < FAST)):
         beats = slice(run.start, run.stop + 1)
@@ -88,12 +90,12 @@ def _doubt(classes: Integers, times: Floats, opinion: Opinion) -> None:
             classes[beats] = Q
 
 
-def _in_af(opinion: Opinion) -> Mask:
-    in_af, each = np.zeros(len(opinion.rhythms), bool), opinion.rhythms[:, Rhythm.AF]
+def in_af(opinion: Opinion) -> Mask:
+    within, each = np.zeros(len(opinion.rhythms), bool), opinion.rhythms[:, Rhythm.AF]
     if each.max() > AF_SURE:
         for spell in spells(running_mean(each, AF_SMOOTHING, AF_SMOOTHING), AF_SURE, AF_LIKELY):
-            in_af[spell] = spell.stop - spell.start >= AF_BEATS
-    return in_af
+            within[spell] = spell.stop - spell.start >= AF_BEATS
+    return within
 
 
 def _paced(times: Floats, kinds: Floats) -> Mask:
@@ -133,7 +135,7 @@ def _bridged(mask: Mask, most: int = 2) -> Mask:
     return bridged
 
 
-def _episodes(rhythm: str, times: Floats, within: Mask) -> Episodes:
+def episodes_of(rhythm: str, times: Floats, within: Mask) -> Episodes:
     if not within.any():
         return []
     linked = within[1:] & within[:-1] & (times[1:] - times[:-1] < LONGEST_HOLE)

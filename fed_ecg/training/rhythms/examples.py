@@ -39,6 +39,7 @@ from fed_ecg.training.synthesis.remix import (
     StretchTime,
 )
 from fed_ecg.training.synthesis.rhythms import (
+    AtrialFlutter,
     BundleBranchBlock,
     HeartBlock,
     Pacemaker,
@@ -58,12 +59,14 @@ MISREAD_SHARES = (0, 0, 0, 0.01, 0.04)  # of timings' beats that are missed, or 
 
 MADE_UP = (
     VentricularTachycardia(probability=0.15),
-    SupraventricularTachycardia(probability=0.15),
+    SupraventricularTachycardia(probability=0.2),
+    AtrialFlutter(probability=0.12),
     Pacemaker(probability=0.1),
-    HeartBlock(probability=0.12),
+    HeartBlock(probability=0.18),
     *(each for each in ARRHYTHMIAS if not isinstance(each, AtrialFibrillation)),
-    BundleBranchBlock(probability=0.15),
+    BundleBranchBlock(probability=0.18),
 )
+ON_REAL_TIMES = MADE_UP[-1:]
 
 
 @dataclass(frozen=True)
@@ -135,23 +138,17 @@ def remix(
     sequence = BeatSequence.take_apart(signal, beats[first : first + REMIX_BEATS])
     if ((sequence.classes[1:] == N) & (sequence.classes[:-1] == N)).sum() < FEWEST_NORMAL_BEATS:
         return None
-    sequence.classes[sequence.classes == Q] = UNLABELLED  # so that Q means paced
-    names = np.full(len(sequence.classes), "", object)
-    if timings is None:
-        add_arrhythmias(sequence, MADE_UP, rng)
-    else:
+    if timings is not None:
         real = _eventful_beats(timings, rng)
-        names = _rhythm_names(real)
-        sequence = RealRhythm()(sequence, real.times, real.classes, names == "AF", rng)
-        sequence.classes[sequence.classes == Q] = UNLABELLED
-        add_arrhythmias(sequence, [BundleBranchBlock(probability=0.15)], rng)
+        sequence = RealRhythm()(sequence, real.times, real.classes, _rhythm_names(real), rng)
+    sequence.classes[sequence.classes == Q] = UNLABELLED  # so that Q means paced
+    add_arrhythmias(sequence, MADE_UP if timings is None else ON_REAL_TIMES, rng)
     leads, made = sequence.put_together()
     for transform in SIGNAL_TRANSFORMS:
         leads, made = transform(leads, made, rng)
-    names[made.classes == Q] = "paced"
     count = rng.choice(REMIX_LENGTHS)
     first = rng.integers(max(1, len(made) - count))
-    made, names = made[first : first + count], names[first : first + count]
+    made, names = made[first : first + count], sequence.rhythms[first : first + count]
     if (is_s := made.classes == S).mean() > MOST_S_SHARE:
         made.classes[is_s], names[is_s] = UNLABELLED, "SVT"
     edges = pairwise([*(made.times - QRS_SECONDS).tolist(), np.inf])

@@ -1,6 +1,7 @@
 """Batches of examples, their loss, and the training of each stream on them."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from fed_ecg.beats.features.rhythm import COLUMNS as TIMING_COLUMNS
 from fed_ecg.beats.features.sets import OUTLINED
 from fed_ecg.config import Schedule
 from fed_ecg.model.model import RHYTHM, Weights
 from fed_ecg.model.rhythms import Kind, Rhythm, Wave
-from fed_ecg.recordings.recording import UNLABELLED
+from fed_ecg.recordings.recording import UNLABELLED, Floats
 from fed_ecg.training.loop import descend
 from fed_ecg.training.rhythms.examples import Track
 from fed_ecg.training.rhythms.network import RhythmNetwork
@@ -27,7 +29,8 @@ TRACKS = {  # in each step: of beats, and of ticks
     Pool.BEATS: (10, 6),
     Pool.STRETCHES: (3, 15),
     Pool.ALARMS: (2, 5),
-    Pool.FINDINGS: (24, 3),
+    Pool.FINDINGS: (23, 2),
+    Pool.NOISE: (1, 3),
     Pool.MADE_UP: (6, 6),
     Pool.REAL_TIMES: (5, 1),
     Pool.STRIP_REMIXES: (3, 0),
@@ -36,8 +39,9 @@ TRACKS = {  # in each step: of beats, and of ticks
 # Batches have few shapes, since each new one costs the convolutions a compilation.
 SHORT, LONG, TIMINGS_ALONE, TICKS = 48, 96, 128, 84
 EVENT_PROBABILITY = 0.5  # that ticks are cut around VT or VF, if their track has any
-FEATURE_NOISE = 0.15  # added to each column, the same for all beats of a track
-NOISED = np.array([not name.endswith("present") for name in OUTLINED.columns])
+# Added to each column, the same for all beats of a track. Some columns must stay exact.
+SHAPE_NOISE, TIMING_NOISE = 0.15, 0.07
+EXACT = ("main_present", "second_present", "own_interval", "usual_interval")
 
 BEATS_A_FINDING, RHYTHM_WEIGHT = 64, 0.5  # in the loss, against the kinds of beats
 JOINED_WEIGHT = 0.7  # of the loss that takes VT and VF as one, since people disagree on them
@@ -164,13 +168,20 @@ def _batch(tracks: Sequence[Track], length: int, stream: str, rng: np.random.Gen
         allowed[row, filled], somewhere[row, filled] = track.allowed[part], track.somewhere[part]
     varied = torch.from_numpy(inputs).float()
     if stream == "beats":
-        noise = rng.normal(0, FEATURE_NOISE, (len(tracks), 1, *step)).astype(np.float32)
-        varied += torch.from_numpy(noise * NOISED if step == NOISED.shape else noise / 3)
+        noise = rng.standard_normal((len(tracks), 1, *step), np.float32)
+        varied += torch.from_numpy(noise * _noise_levels(*step))
     else:
         signs = rng.choice(np.array([-1, 1], np.float32), (len(tracks), 2, 1, 1))
         varied = varied.permute(0, 3, 1, 2).contiguous() * torch.from_numpy(signs)
     findings = torch.tensor([track.finding for track in tracks])
     return Batch._make([varied, *map(torch.from_numpy, (present, allowed, somewhere)), findings])
+
+
+@cache
+def _noise_levels(size: int) -> Floats:
+    levels = dict.fromkeys(TIMING_COLUMNS, TIMING_NOISE) | dict.fromkeys(EXACT, 0)
+    columns = OUTLINED.columns if size == OUTLINED.size else TIMING_COLUMNS
+    return np.array([levels.get(name, SHAPE_NOISE) for name in columns], np.float32)
 
 
 def _start(track: Track, length: int, stream: str, rng: np.random.Generator) -> int:

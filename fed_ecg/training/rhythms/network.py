@@ -11,6 +11,8 @@ from torch.nn.functional import avg_pool2d, pad, relu
 
 from fed_ecg.beats.detection.network import Convolution, Residual
 from fed_ecg.beats.features.rhythm import COLUMNS as TIMING_COLUMNS
+from fed_ecg.beats.features.rhythm import INTERVAL_GAIN, INTERVAL_SHIFT
+from fed_ecg.beats.features.sets import OUTLINED
 from fed_ecg.beats.features.shape import LEAD_SIZE, OUTLINE_COLUMNS
 from fed_ecg.model.rhythms import Kind, Rhythm, Wave
 from fed_ecg.recordings.recording import FINDINGS
@@ -18,6 +20,8 @@ from fed_ecg.recordings.recording import FINDINGS
 OUTLINE_SIZE, TIMING_SIZE = len(OUTLINE_COLUMNS), len(TIMING_COLUMNS)
 BEAT_GAPS, AROUND = (1, 1, 2, 4, 8, 16), 20  # of the convolutions; beats either side in a mean
 USUAL_LOG_BEATS = 3.5  # of a strip
+RATE_LIMITS, LIMIT_WIDTH = (50, 60, 100), 2  # beats a minute
+PACE_SIZE = len(RATE_LIMITS) + 3
 LEVEL_REACH, EARLIER_TICKS = 5, 45  # over which a lead's level, and its level before, are taken
 LEAST_LEVEL = 1 / 20  # of the earlier one, so that a heart that has stopped stays quiet
 
@@ -40,7 +44,8 @@ class RhythmNetwork(nn.Module):
         if stream == "waves":
             return [_by_step(self.head[stream](self.base[stream](inputs)))]
         present = (torch.ones_like(inputs[..., 0]) if present is None else present)[:, None, None]
-        return self.head[stream](self.base[stream](inputs, present), present)
+        beats = self.base[stream](inputs, present)
+        return self.head[stream](beats, present, _pace(inputs, present))
 
 
 class BeatBase(nn.Module):
@@ -82,12 +87,11 @@ class BeatHead(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.each = _dense(width, width, len(Kind) + len(Rhythm))
-        self.finding = _dense(2 * width + 1, width, len(FINDINGS))
+        self.finding = _dense(2 * width + PACE_SIZE, width, len(FINDINGS))
 
-    def forward(self, beats: Tensor, present: Tensor) -> list[Tensor]:
-        count = present.sum(3, keepdim=True)
-        mean, most = beats.sum(3, keepdim=True) / count, beats.amax(3, keepdim=True)
-        finding = self.finding(torch.cat([mean, most, count.log() - USUAL_LOG_BEATS], 1))
+    def forward(self, beats: Tensor, present: Tensor, pace: Tensor) -> list[Tensor]:
+        mean = beats.sum(3, keepdim=True) / present.sum(3, keepdim=True)
+        finding = self.finding(torch.cat([mean, beats.amax(3, keepdim=True), pace], 1))
         return [*_by_step(self.each(beats)).split([len(Kind), len(Rhythm)], 2), finding.flatten(1)]
 
 
@@ -126,6 +130,17 @@ class WaveBase(nn.Module):
         leads = self.lead((waves[:, None] / (2 * level[..., None])).flatten(3))
         leads = self.cycles(leads + self.level((level / earlier).log()))
         return self.both(torch.cat([leads.amax(2, keepdim=True), leads.amin(2, keepdim=True)], 1))
+
+
+def _pace(features: Tensor, present: Tensor) -> Tensor:
+    """Sum up a sequence's rate. People call a strip slow or fast by sharp limits."""
+    column = (TIMING_COLUMNS if features.shape[2] == TIMING_SIZE else OUTLINED.columns).index
+    logs = (features[..., column("own_interval")][:, None, None] - INTERVAL_SHIFT) / INTERVAL_GAIN
+    count = present.sum(3, keepdim=True)
+    rate = 60 * count / (logs.exp() * present).sum(3, keepdim=True)
+    limits = [2 * torch.tanh((rate - limit) / LIMIT_WIDTH) for limit in RATE_LIMITS]
+    extremes = [(sign * logs - 10 * (1 - present)).amax(3, keepdim=True) for sign in (2, -2)]
+    return torch.cat([*limits, *extremes, count.log() - USUAL_LOG_BEATS], 1)
 
 
 def _dense(*widths: int) -> nn.Module:

@@ -24,6 +24,7 @@ class Pool(Enum):
     STRETCHES = auto()
     ALARMS = auto()
     FINDINGS = auto()
+    NOISE = auto()  # noisy strips are few, and the likeliest to be taken for VF
     MADE_UP = auto()  # synthetic remixes
     REAL_TIMES = auto()
     STRIP_REMIXES = auto()  # they keep a hand-held device from becoming the cue for "no ectopy"
@@ -100,4 +101,6 @@ def _pool_of(labels: Labels) -> Pool:
         return Pool.BEATS
     if labels.rhythms:
         return Pool.STRETCHES
-    return Pool.ALARMS if labels.alarm else Pool.FINDINGS
+    if labels.alarm:
+        return Pool.ALARMS
+    return Pool.NOISE if labels.finding == "noisy" else Pool.FINDINGS

@@ -32,12 +32,14 @@ class Editor:
     def __init__(self, sequence: BeatSequence, rng: np.random.Generator) -> None:
         self.waves, self.intervals = sequence.waves, sequence.intervals
         self.classes, self.count, self.rng = sequence.classes, len(sequence.classes), rng
+        self.rhythms = sequence.rhythms
         normal = self.classes == N
         self.shapes = Morphology(np.median(self.waves[normal][:MOST_TEMPLATE_BEATS], axis=0), rng)
         self.free = normal & np.roll(normal, 1) & np.roll(normal, -1)  # may still be changed
         self.free[:EDGE_BEATS] = self.free[-EDGE_BEATS:] = False
         changes = np.abs(np.diff(np.log(self.intervals + 1), prepend=0))
         self.steady = _median_around(changes, STEADY_REACH_BEATS) < STEADY_CHANGE
+        self.rhythms[self.steady & (self.rhythms == "")] = "other"  # whatever is added, it is no AF
 
     def run_from(self, first: int, mean_extra_beats: float) -> Integers:
         """Return consecutive free beats."""

@@ -38,7 +38,7 @@ class RealRhythm:
         own: BeatSequence,
         times: Floats,
         classes: Integers,
-        in_af: np.ndarray,
+        rhythms: np.ndarray,
         rng: np.random.Generator,
     ) -> BeatSequence:
         intervals = np.append(FIRST_INTERVAL_SAMPLES, RATE * np.diff(times))
@@ -53,6 +53,7 @@ class RealRhythm:
             return rng.choice(pool, count) if usable else None
 
         if rng.random() > self.p_wave_kept_probability:
+            in_af = rhythms == "AF"
             waves[in_af] += shapes.f_waves(int(in_af.sum())) - shapes.p_wave
         early = np.flatnonzero(classes == S)
         if (found := real(S, len(early))) is None:
@@ -71,7 +72,7 @@ class RealRhythm:
         pace = np.median(intervals) / np.median(own.intervals[normal])
         onsets = np.maximum(SPAN[0], -ONSET_SHARE * intervals).astype(int)
         waves = _with_t_waves_moved(waves, min(1.1, pace**QT_EXPONENT))
-        return BeatSequence(waves, intervals, classes.copy(), onsets, own.baseline[rows])
+        return BeatSequence(waves, intervals, classes.copy(), onsets, own.baseline[rows], rhythms)
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,7 @@ class BundleBranchBlock(Lasting):
 class HeartBlock(Lasting):
     """Every second P wave is not conducted, or a single one now and then. All beats stay N."""
 
+    mean_beats: tuple[float, ...] = (15, 60, 200)
     single_share: float = 0.02
     doubling: Range = (1.9, 2.1)
     shape_probability: float = 0.4  # that the slow beats are conducted in another way
@@ -154,7 +156,7 @@ class SupraventricularTachycardia(Lasting):
     """The patient's own beat at a fast pace, with a strained ST segment and at times aberrant."""
 
     throughout_probability: float = 0.15
-    interval_samples: Range = (50, 90)  # 216 to 120 a minute
+    interval_samples: Range = (44, 90)  # 245 to 120 a minute
     latest_coupling: float = 0.8
     jitter: Range = (0.005, 0.04)
     strain_spread: float = 0.12  # of the QRS complex's height
@@ -169,9 +171,35 @@ class SupraventricularTachycardia(Lasting):
         change = shapes.ectopic_p_wave() + shapes.strain(self.strain_spread)
         change += shapes.aberration() * max(0, rng.uniform(*self.aberration))
         waves = edit.waves[beats] + change
-        edit.waves[beats] = _with_t_waves_moved(waves, (pace / usual) ** QT_EXPONENT)
+        edit.waves[beats] = _with_t_waves_moved(waves, float(pace / usual) ** QT_EXPONENT)
         edit.intervals[beats] = pace * rng.lognormal(0, rng.uniform(*self.jitter), len(beats))
         edit.classes[beats] = S
+        edit.claim(beats)
+
+
+@dataclass(frozen=True)
+class AtrialFlutter(Lasting):
+    """A sawtooth, of which every second to fourth tooth is conducted. It counts as AF."""
+
+    mean_beats: tuple[float, ...] = (40, 150)
+    throughout_probability: float = 0.3
+    cycle_samples: Range = (33, 47)  # 327 to 230 a minute
+    ratios: tuple[int, ...] = (2, 2, 2, 3, 4, 4)  # teeth to a beat
+    change_probabilities: tuple[float, ...] = (0.01, 0.05, 0.3, 0.7)  # of that; one is drawn
+    jitter: Range = (0.3, 2.5)  # samples
+
+    def apply(self, edit: Editor, rng: np.random.Generator) -> None:
+        beats, cycle = self.spells(edit, rng), rng.uniform(*self.cycle_samples)
+        beats = beats[edit.classes[beats] != V]
+        changes = np.cumsum(rng.random(len(beats)) < rng.choice(self.change_probabilities))
+        intervals = cycle * rng.choice(self.ratios, len(beats) + 1)[changes]
+        pace = np.median(intervals) / np.median(edit.intervals) if len(beats) else 1
+        waves = _with_t_waves_moved(edit.waves[beats], min(1, float(pace)) ** QT_EXPONENT)
+        edit.intervals[beats] = intervals + rng.normal(0, rng.uniform(*self.jitter), len(beats))
+        until_next = np.roll(edit.intervals, -1)[beats, None, None] > SPAN - SPAN[0]
+        teeth = edit.shapes.flutter_waves(cycle) * until_next
+        edit.waves[beats] = waves - edit.shapes.p_wave + teeth
+        edit.classes[beats], edit.rhythms[beats] = N, "AF"
         edit.claim(beats)
 
 
@@ -207,7 +235,7 @@ class Pacemaker(Lasting):
             edit.intervals[beats] = pace * rng.lognormal(0, rng.uniform(*self.jitter), len(beats))
         edit.waves[beats[edit.classes[beats] != N]] = edit.shapes.normal
         edit.make_ventricular(beats, shape)
-        edit.classes[beats] = Q
+        edit.classes[beats], edit.rhythms[beats] = Q, "paced"
         edit.claim(beats)
 
 

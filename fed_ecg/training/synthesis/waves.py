@@ -35,6 +35,7 @@ class BeatSequence:
     classes: Integers
     onsets: Integers  # where in SPAN each beat takes over from the one before
     baseline: Floats  # (beats, leads), at the onsets
+    rhythms: np.ndarray  # the name of each beat's rhythm, as in a RhythmLabel; "" if it is unknown
 
     @classmethod
     def take_apart(cls, cleaned: Floats, beats: Beats) -> Self:
@@ -49,7 +50,8 @@ class BeatSequence:
         own = (index >= starts[:, None]) & (index < np.r_[starts[1:], np.inf][:, None])
         fade = own * np.clip((SPAN[-1] - SPAN) / FADE_SAMPLES, 0, 1)
         waves = (cut(cleaned, positions, SPAN) - under) * fade[:, None]
-        return cls(waves, intervals, beats.classes.copy(), onsets, baseline)
+        unknown = np.full(len(beats), "", object)
+        return cls(waves, intervals, beats.classes.copy(), onsets, baseline, unknown)
 
     def put_together(self) -> tuple[Floats, Beats]:
         """Add the beats up at their times, as (leads, samples). An early P wave falls on a T wave."""
@@ -116,6 +118,15 @@ class Morphology:
         cycles = rng.uniform(*cycles_a_sample) * rng.uniform(*beat_factor, (count, 1, 1)) * SPAN
         ripple = np.sin(2 * np.pi * (cycles + rng.random((count, 1, 1))))
         return ripple * (end > SPAN) * self._heights(height_spread)
+
+    def flutter_waves(
+        self, cycle: float, rise: Range = (0.2, 0.5), height: Range = (0.04, 0.25)
+    ) -> Floats:
+        """Return a sawtooth of `cycle` samples."""
+        phases = (SPAN / cycle + self.rng.random() + self.rng.normal(0, 0.1, self.height.shape)) % 1
+        teeth = np.interp(phases, [0, self.rng.uniform(*rise), 1], [-0.5, 0.5, -0.5])
+        signs = self.rng.choice([-1, 1], self.height.shape)
+        return teeth * signs * self.rng.uniform(*height, self.height.shape) * self.height
 
     def wide_beat(
         self,
