@@ -21,6 +21,7 @@ from fed_ecg.beats.windows import cut
 from fed_ecg.model.model import Model
 from fed_ecg.model.prediction import predict
 from fed_ecg.model.rhythms import Kind, Opinion, Rhythm, read_beats, read_finding
+from fed_ecg.parallel import beside
 from fed_ecg.recordings.recording import CLASSES, FINDINGS, F, Floats, Integers, N, Q, V
 
 CLASSIFIER_WEIGHT = 0.3  # in the geometric mean of its probabilities and the rhythm network's
@@ -54,8 +55,9 @@ def judge(model: Model, prepared: Prepared) -> tuple[Floats, Opinion, str]:
     shared = shares_features(model)
 
     def block(features: Floats) -> tuple[Floats, ...]:
+        rhythm = beside(lambda: (*read_beats(model, features), read_finding(model, features)[None]))
         own = [predict(model, features[:, :size])] if shared else []
-        return *read_beats(model, features), read_finding(model, features)[None], *own
+        return *rhythm(), *own
 
     if not len(times):
         kinds, rhythms, none = (np.empty((0, len(x)), np.float32) for x in (Kind, Rhythm, CLASSES))

@@ -25,11 +25,12 @@ PACED_SURE = 0.9  # over PACED_SMOOTHING beats either side, somewhere, or there 
 PACED_SMOOTHING = 8
 FASTEST_PACING = 0.45  # seconds between beats
 
-ARTEFACT, ODDS = 0.5, 0
+ARTEFACT = 0.2  # the probability of it, from which a beat that looks ectopic is Q
 FAST = 0.6  # seconds between the beats of a tachycardia, at most
-ONSET_BEATS = 10  # of one class, after which a tachycardia lasts until its pace breaks
+ONSET_BEATS = 12  # of one class, after which a tachycardia lasts until its pace breaks
+SVT_SURE = 0.5  # the rhythm network's probability of S in each of those, that is enough alone
 BREAK = 1.25  # times the pace
-SUPPORT = 0.15  # the probability of VT that a fast run of V beats must reach; else it is artefact
+SUPPORT = 0.25  # the probability of VT that a fast run of V beats must reach; else it is artefact
 
 
 class Named(NamedTuple):
@@ -72,7 +73,7 @@ def name_rhythms(
     classes[is_paced] = Q
     is_in_af = (in_af(opinion) if is_af is None else np.full(len(times), is_af)) & is_free
     classes[is_in_af & (classes == S)] = N
-    _continue_tachycardias(classes, times, is_free & ~is_in_af)
+    _continue_tachycardias(classes, times, opinion.kinds[:, Kind.S] > SVT_SURE, is_free & ~is_in_af)
     episodes += episodes_of("AF", times, is_in_af) + episodes_of("paced", times, _bridged(is_paced))
     return Named(sorted(episodes, key=lambda each: each.start_s), classes, is_beat, unreadable)
 
@@ -81,8 +82,7 @@ def _doubt(classes: Integers, times: Floats, opinion: Opinion) -> None:
     """Call Q the ectopic beats that are likelier to be noise."""
     if not (is_ectopic := classes != N).any():
         return
-    own = opinion.kinds[np.arange(len(classes)), classes]
-    classes[is_ectopic & (opinion.kinds[:, Kind.ARTEFACT] > np.maximum(ARTEFACT, ODDS * own))] = Q
+    classes[is_ectopic & (opinion.kinds[:, Kind.ARTEFACT] > ARTEFACT)] = Q
     is_wide = (classes == V) | (classes == F)
     for run in runs(is_wide[1:] & is_wide[:-1] & (times[1:] - times[:-1] < FAST)):
         beats = slice(run.start, run.stop + 1)
@@ -108,11 +108,14 @@ def _paced(times: Floats, kinds: Floats) -> Mask:
     return np.zeros(len(times), bool)
 
 
-def _continue_tachycardias(classes: Integers, times: Floats, may_change: Mask) -> None:
+def _continue_tachycardias(classes: Integers, times: Floats, is_s: Mask, may_change: Mask) -> None:
     """A tachycardia is known by its onset. Later its beats look ordinary, as they have no other."""
-    if np.count_nonzero(classes) < ONSET_BEATS:
+    if np.count_nonzero(classes | is_s) < ONSET_BEATS:
         return
     before, reached = np.diff(times, prepend=-np.inf), 0
+    for run in runs(is_s & may_change & (before < FAST) & (classes <= S)):
+        if run.stop - run.start >= ONSET_BEATS:  # which a patient's first minutes seldom show
+            classes[run] = S
     onsets = [run for kind in (S, V) for run in runs((classes == kind) & (before < FAST))]
     for run in sorted(onsets, key=lambda run: run.start):
         if run.stop - run.start < ONSET_BEATS or run.stop <= reached:

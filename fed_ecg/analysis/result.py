@@ -93,13 +93,8 @@ class Analysis:
         rhythms = {episode.rhythm for episode in self.episodes}
         if "AF" in rhythms:
             return "AF"
-        is_strip = self.seconds <= STRIP_SECONDS
-        if rhythms & (NEVER_NOISY if self.impression == "noisy" else set()):
-            return "other"
         lost = sum(stretch.stop - stretch.start for stretch in self.unreadable)
-        if len(self.beats) < FEWEST_BEATS or lost > MOSTLY * self.seconds:
-            return "noisy"
-        if self.impression == "noisy" and is_strip:
-            return "noisy"
-        is_normal = self.impression == "normal" and rhythms <= HARMLESS
-        return "normal" if is_normal else "other"
+        is_noisy = self.impression == "noisy" and self.seconds <= STRIP_SECONDS
+        if is_noisy or len(self.beats) < FEWEST_BEATS or lost > MOSTLY * self.seconds:
+            return "other" if rhythms & NEVER_NOISY else "noisy"
+        return "normal" if self.impression == "normal" and rhythms <= HARMLESS else "other"

@@ -22,14 +22,13 @@ BEFORE, AFTER = 56, 12  # ticks of context that the network is given
 BLOCK = 2000  # ticks that it reads at once
 
 NEAR = 0.5  # seconds within which a beat has a say on a tick
-BEAT_WEIGHT = 0.4
+BEAT_WEIGHT = 0.5
 # Beats a minute. A slow wide rhythm is likelier a bundle branch block, unless its onset is seen.
 SLOW_AND_FAST = 115, 140
 SMOOTHING = 5  # ticks either side
-SURE, LIKELY = 0.75, 0.4  # an episode reaches one probability, and stays above the other
-SHORTEST = 2.5  # seconds; a shorter VT is left to the rule on V beats
-FIBRILLATING = 0.5  # VF's share of the probability of both, over VF_SMOOTHING ticks either side
-VF_SMOOTHING = 14
+SURE, LIKELY = 0.8, 0.5  # an episode reaches one probability, and stays above the other
+SHORTEST = 14  # ticks (2.5 s); a shorter VT is left to the rule on V beats
+VF_SMOOTHING = 14  # ticks either side
 
 
 def ventricular_episodes(
@@ -72,35 +71,37 @@ def _read(model: Model, prepared: Prepared, ticks: range) -> Floats:
 def _episodes(prepared: Prepared, by_beat: Floats, span: range, waves: Floats) -> Iterator[Episode]:
     clock = (np.arange(span.start, span.stop) + 0.5) / TICK_RATE
     near = slice(*prepared.times.searchsorted([clock[0] - NEAR, clock[-1] + NEAR]))
-    times, either = prepared.times[near], 1 - waves[:, Wave.OTHER]
-    has_beats = times.searchsorted(clock - NEAR) < times.searchsorted(clock + NEAR)
+    times, either, vf = prepared.times[near], 1 - waves[:, Wave.OTHER], waves[:, Wave.VF]
+    share = np.ones(len(clock))  # of VF in either; a tachycardia has beats
     if len(times):
-        either += BEAT_WEIGHT * has_beats * (np.interp(clock, times, by_beat[near]) - either)
-        shortest = running_min(np.diff(times, prepend=-np.inf).clip(max=SILENCE), 1, 2)
-        rates = 60 / running_median(shortest, 4, 4)
-        fast = np.interp(np.interp(clock, times, rates), SLOW_AND_FAST, (0, 1))
-        either = np.where(
-            has_beats, np.maximum(either * fast, np.minimum(either, waves[:, Wave.VF])), either
-        )
+        beating = times.searchsorted(clock - NEAR) < times.searchsorted(clock + NEAR)
+        share[beating] = (vf / (either + 1e-6))[beating]
+        mean = either + BEAT_WEIGHT * (np.interp(clock, times, by_beat[near]) - either)
+        is_fast = np.interp(np.interp(clock, times, _rates(times)), SLOW_AND_FAST, (0, 1))
+        either = np.where(beating, np.maximum(mean * is_fast, np.minimum(mean, vf)), either)
+
     for spell in spells(running_mean(either, SMOOTHING, SMOOTHING), SURE, LIKELY):
-        if spell.stop - spell.start < SHORTEST * TICK_RATE:
-            continue
-        share = waves[spell, Wave.VF] / (1 - waves[spell, Wave.OTHER] + 1e-6)
-        share = np.where(has_beats[spell], share, 1)  # a tachycardia has beats
-        is_vf = running_mean(share, VF_SMOOTHING, VF_SMOOTHING) > FIBRILLATING
-        for run in runs(is_vf) + runs(~is_vf):  # neither interrupts the other for a moment
-            if run.start > 0 and run.stop - run.start < SHORTEST * TICK_RATE:
-                is_vf[run] = is_vf[run.start - 1]
-        for run in sorted(runs(is_vf) + runs(~is_vf), key=lambda run: run.start):
-            start, stop = (
-                (span.start + spell.start + x) / TICK_RATE for x in (run.start, run.stop)
-            )
-            count = int(times.searchsorted(stop) - times.searchsorted(start))
-            yield (
-                Episode("VF", start, stop, 0)
-                if is_vf[run.start]
-                else Episode("VT", start, stop, count)
-            )
+        if spell.stop - spell.start >= SHORTEST:
+            for rhythm, part in _vt_and_vf(share[spell]):
+                start, stop = ((span[spell.start] + x) / TICK_RATE for x in (part.start, part.stop))
+                count = times.searchsorted(stop) - times.searchsorted(start)
+                yield Episode(rhythm, start, stop, int(count) if rhythm == "VT" else 0)
+
+
+def _rates(times: Floats) -> Floats:
+    """Return the beats a minute around each beat, as if none had been missed."""
+    shortest = running_min(np.diff(times, prepend=-np.inf).clip(max=SILENCE), 1, 2)
+    return 60 / running_median(shortest, 4, 4)
+
+
+def _vt_and_vf(share: Floats) -> list[tuple[str, slice]]:
+    """Cut a spell by VF's share of the probability. Neither interrupts the other for a moment."""
+    is_vf = running_mean(share, VF_SMOOTHING, VF_SMOOTHING) > 0.5
+    for run in runs(is_vf) + runs(~is_vf):
+        if run.stop - run.start < SHORTEST:
+            is_vf[run] = is_vf[run.start - 1 if run.start else min(run.stop, len(is_vf) - 1)]
+    parts = [*(("VF", run) for run in runs(is_vf)), *(("VT", run) for run in runs(~is_vf))]
+    return sorted(parts, key=lambda part: part[1].start)
 
 
 def _ticks(start: float, stop: float) -> slice:

@@ -71,6 +71,7 @@ class Client:
         facts = {
             "trained_on": self.model.trained_on,
             "personalised": self.personalised,
+            "is_personal": self.model.is_personal,
             "labels": self.cohort.labels_digest(),
         }
         return Checkpoint({**self.model.weights, **guesses}, facts)
@@ -84,7 +85,8 @@ class Client:
         arrays, facts = checkpoint.arrays, checkpoint.facts
         saved = self.public.with_weights({name: arrays[name] for name in self.public.weights})
         if facts.get("labels") == self.cohort.labels_digest():
-            self.model = replace(saved, trained_on=facts["trained_on"])
+            is_personal = facts.get("is_personal", facts["personalised"])
+            self.model = replace(saved, trained_on=facts["trained_on"], is_personal=is_personal)
             self.personalised, self.guesses = facts["personalised"], arrays.get("guesses")
             return
         if facts["personalised"] and self._personalises_early:

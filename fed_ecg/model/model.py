@@ -40,6 +40,7 @@ class Model:
     fingerprints: Mapping[str, frozenset[str]] = field(
         default_factory=dict, repr=False
     )  # by record
+    is_personal: bool = False  # whether the classifier is fitted to one patient's labels
 
     @property
     def features(self) -> FeatureSet:
@@ -52,8 +53,8 @@ class Model:
 
     @property
     def joins(self) -> bool:
-        """Whether the rhythm network has a say in the classes: its own, and not after a review."""
-        return bool(self.rhythm) and "correction.weight" not in self.weights
+        """Whether its rhythm network has a say in each class. It would outvote a patient's labels."""
+        return bool(self.rhythm) and not self.is_personal
 
     @cached_property
     def classifier(self) -> Weights:
@@ -74,6 +75,9 @@ class Model:
 
     def also_trained_on(self, data: str) -> Self:
         return replace(self, trained_on=f"{self.trained_on}; {data}")
+
+    def personalised_on(self, labels: str) -> Self:
+        return replace(self.also_trained_on(labels), is_personal=True)
 
     def having_seen(self, recording: Recording, name: str = "its own patient") -> Self:
         """Return a copy that knows a recording again, so that it is never scored on it."""
@@ -128,6 +132,7 @@ def save_model(model: Model, path: str | Path) -> None:
         "architecture": model.architecture.model_dump(),
         "personal": model.personal.model_dump(),
         "trained_on": model.trained_on,
+        "is_personal": model.is_personal,
         "fingerprints": {
             name: " ".join(sorted(marks)) for name, marks in model.fingerprints.items()
         },
@@ -178,7 +183,8 @@ def load_model(path: str | Path | None = None) -> Model:
             name: frozenset(x.split()) for name, x in description.get("fingerprints", {}).items()
         }
         personal = Personal(**description["personal"])
-        model = Model(weights, architecture, personal, description["trained_on"], marks)
+        trained_on, is_personal = description["trained_on"], description.get("is_personal", False)
+        model = Model(weights, architecture, personal, trained_on, marks, is_personal)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise FedEcgError(
             f"{path} is damaged or is no fed-ecg model; `fed-ecg run` and `personalize` write them"

@@ -97,14 +97,14 @@ class Reading:
         found = ventricular_episodes(model, prepared, opinion.rhythms[:, Rhythm.VENTRICULAR])
         is_af, self._times = strip_is_af(prepared, self.impression), prepared.times
         self._agreed = partial(agreed, model, prepared, opinion, is_af=is_af, ventricular=found)
-        # Rhythms don't depend on the calls. If all are N, only rhythms change any: pacing to Q.
+        # Rhythms don't depend on the calls. If all are N, only rhythms change any, as pacing to Q.
         ordinary = self._agreed(np.full(len(self._times), N))
         self.episodes, self._by_rhythm = ordinary.episodes, ordinary.classes
 
     def rulings(self, calls: Integers) -> list[Ruling]:
         """Return what overrules these calls, in order. This is too slow to follow each answer."""
         classes = self._agreed(calls).classes
-        changed = (classes != calls) & (self._by_rhythm == N)
+        changed = (classes != calls) & np.isin(self._by_rhythm, (N, S))
         rules = (ONLY_LOOKS_ECTOPIC, SVT_GOES_ON, VT_GOES_ON)
         of_beats = [self._of_beats(rule, changed & (classes == rule.verdict)) for rule in rules]
         return of_beats + [self._of_rhythm(rhythm) for rhythm in IN_RHYTHM]

@@ -70,7 +70,7 @@ class Correction:
             name: np.ascontiguousarray(model.weights.get(name, 0) + array)
             for name, array in (("correction.weight", self.weight), ("correction.bias", self.bias))
         }
-        return model.with_weights(weights).also_trained_on(
+        return model.with_weights(weights).personalised_on(
             f"{labels:,} reviewed beats of a patient"
         )
 

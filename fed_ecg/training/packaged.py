@@ -22,6 +22,7 @@ from fed_ecg.training.rhythms.pools import Pools, Supplies, merged, pools_of_eac
 from fed_ecg.training.stages import train_public
 
 FOR_CLASSIFIER = ("DS1", "svdb")
+ALSO_REMEMBERED = ("paced", "vfdb", "cudb")  # by fingerprints, since `run` could score them
 TIMINGS = ("ltafdb", "nsrdb", "incartdb", "edb")
 
 
@@ -97,7 +98,7 @@ def train_packaged(recordings: dict[str, list[Labelled]], pools: Pools, seed: in
     log.info("Training the beat classifier")
     counts = ", ".join(f"{len(some):,} of {name}" for name, some in recordings.items())
     model = train_public(cohort, config, f"public recordings: {counts}")
-    for recording, _ in recordings["paced"]:
+    for recording, _ in (each for name in ALSO_REMEMBERED for each in recordings[name]):
         model = model.having_seen(recording, recording.name)
     log.info("Training the rhythm network")
     for weights in in_threads(

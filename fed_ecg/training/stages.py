@@ -86,7 +86,7 @@ def train_personal(
     guesses = guess_classes(model, cohort, seed) if guesses is None else guesses
     practice = cohort.practice(schedule.remixes, seed, guesses)
     model = train(model, cohort.examples, practice, schedule, np.random.default_rng(seed))
-    return having_seen(model.also_trained_on(f"{count:,} labelled beats of one patient"), cohort)
+    return having_seen(model.personalised_on(f"{count:,} labelled beats of one patient"), cohort)
 
 
 def guess_classes(model: Model, cohort: Cohort, seed: int) -> Integers | None:

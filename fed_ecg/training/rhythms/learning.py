@@ -21,8 +21,8 @@ from fed_ecg.training.rhythms.network import RhythmNetwork
 from fed_ecg.training.rhythms.pools import Pool, Pools
 
 SCHEDULES = {
-    "beats": Schedule(steps=9000, learning_rate=0.004, weight_decay=0.3, anneal=True),
-    "waves": Schedule(steps=5000, learning_rate=0.003, weight_decay=0.2, anneal=True),
+    "beats": Schedule(steps=5000, learning_rate=0.004, weight_decay=0.3, anneal=True),
+    "waves": Schedule(steps=4000, learning_rate=0.003, weight_decay=0.2, anneal=True),
 }
 STEEPEST = 10
 TRACKS = {  # in each step: of beats, and of ticks
@@ -153,6 +153,11 @@ def _beat_sources(pools: Pools) -> Sources:
 
 def _tick_sources(pools: Pools) -> Sources:
     tracks = {pool: [each.ticks for each in pools[pool] if each.ticks] for pool in pools}
+    # VF is rare where beats are labelled, and would be lost among those recordings.
+    with_vf = [
+        x for x in tracks.get(Pool.BEATS, ()) if not x.allowed[:, : Wave.VF].any(axis=1).all()
+    ]
+    tracks[Pool.STRETCHES] = tracks.get(Pool.STRETCHES, []) + with_vf
     return {TICKS: [(some, TRACKS[pool][1]) for pool, some in tracks.items() if some]}
 
 
