@@ -6,7 +6,6 @@ DS2 and afdb get the packaged model. Any other record gets the model of rhythm_f
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated

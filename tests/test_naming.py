@@ -141,6 +141,19 @@ def test_analyze_finds_vf_and_neither_beats_nor_noise_nor_asystole_in_it():
     assert "asystole" not in {e.rhythm for e in analysis.episodes} and analysis.finding == "other"
 
 
+@pytest.mark.parametrize("fault", ["main lead zero", "second lead hisses", "dropouts"])
+def test_vf_is_found_despite_a_fault(fault):
+    signal = HEARTS["VF"][0].copy()
+    if fault == "dropouts":
+        signal[np.arange(len(signal)) % (2 * FS) < FS / 10] = np.nan
+    elif fault == "main lead zero":
+        signal[:, 0] = 0
+    else:
+        signal[:, 1] = np.random.default_rng(0).normal(0, signal.std() / 200, len(signal))
+    episodes = fed_ecg.analyze(signal, FS).episodes
+    assert sum(e.seconds for e in episodes if e.rhythm == "VF") > 18
+
+
 def test_analyze_finds_af_and_no_s_beat_in_it():
     analysis = fed_ecg.analyze(HEARTS["AF"][0], FS)
     [episode] = analysis.named
@@ -172,13 +185,13 @@ def test_chunks_make_no_difference_to_live_rhythms(rhythm, cuts):
 
 
 @pytest.mark.parametrize(
-    ("record", "rhythm", "least_seconds"),
-    [("201", "AF", 400), ("207", "VF", 60), ("107", "paced", 1500)],
+    ("record", "rhythms", "least_seconds"),
+    [("201", {"AF"}, 400), ("207", {"VT", "VF"}, 120), ("107", {"paced"}, 1500)],
 )
-def test_real_rhythms_are_named(mitdb, record, rhythm, least_seconds):
+def test_real_rhythms_are_named(mitdb, record, rhythms, least_seconds):
     analysis = fed_ecg.analyze(mitdb / record)
-    assert sum(e.seconds for e in analysis.episodes if e.rhythm == rhythm) > least_seconds
-    assert ((analysis.beats.classes == Q).mean() > 0.9) == (rhythm == "paced")
+    assert sum(e.seconds for e in analysis.episodes if e.rhythm in rhythms) > least_seconds
+    assert ((analysis.beats.classes == Q).mean() > 0.9) == ("paced" in rhythms)
 
 
 def test_a_real_sinus_rhythm_is_normal(mitdb):

@@ -63,6 +63,7 @@ def test_the_rules_give_live_what_they_give_for_a_whole_recording(parts):
     st.lists(st.tuples(st.sampled_from(["VT", "VT", "VF", "AF"]), *[st.integers(1, 9)] * 2)),
     st.integers(0, 6),
 )
+@example([(N, 0.25, 4), (N, 2.5, 2)], [("VF", 5, 1)], 3)
 def test_every_event_ends_once_and_vt_never_overlaps_vt(parts, spells, lag):
     named, time = [], 0
     for rhythm, gap, length in spells:

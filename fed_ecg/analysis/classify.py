@@ -25,6 +25,7 @@ from fed_ecg.parallel import beside
 from fed_ecg.recordings.recording import CLASSES, FINDINGS, F, Floats, Integers, N, Q, V
 
 CLASSIFIER_WEIGHT = 0.3  # in the geometric mean of its probabilities and the rhythm network's
+FEWEST_AF_BEATS = 8  # of a strip
 HALF_QRS = 0.1  # seconds
 FADED = 0.3  # of the height of the 30 beats around it
 RULED_BEATS = 2000  # whose waves are cut out at once
@@ -45,8 +46,10 @@ def classify(model: Model, prepared: Prepared) -> Classified:
 
 
 def strip_is_af(prepared: Prepared, impression: str) -> bool | None:
-    """A strip is in AF as a whole, or not at all. Of a longer recording, this says nothing."""
-    return impression == "AF" if len(prepared.signal) <= STRIP_SECONDS * RATE else None
+    """Tell whether a strip has AF, by its finding. Of a longer recording, this says nothing."""
+    if len(prepared.signal) > STRIP_SECONDS * RATE:
+        return None
+    return impression == "AF" and len(prepared.times) >= FEWEST_AF_BEATS
 
 
 def judge(model: Model, prepared: Prepared) -> tuple[Floats, Opinion, str]:

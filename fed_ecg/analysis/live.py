@@ -98,8 +98,10 @@ class Namer:
                 ended.append(latest)
                 self._lasting.remove(rhythm)
             if not (latest and rhythm in self._lasting):
-                start = max(episode.start_s, latest.stop_s + 0.01 if latest else 0)
-                latest = Episode(rhythm, min(start, episode.stop_s), start - 0.005, 0)
+                start = max(episode.start_s, self._free_from(rhythm))
+                if start > episode.start_s and episode.stop_s - start < LINGER[rhythm]:
+                    continue  # only the tail of what has ended
+                latest = Episode(rhythm, start, start - 0.005, 0)
             added = np.diff(
                 self._times.searchsorted([latest.stop_s + 0.001, episode.stop_s + 0.001])
             )
@@ -110,3 +112,8 @@ class Namer:
         self._lasting -= over
         ended += [self._latest[name] for name in sorted(over)]
         return [self._latest[name] for name in sorted(self._lasting)], ended
+
+    def _free_from(self, rhythm: str) -> float:
+        """An episode starts after the last of its rhythm, and AF or pacing after VT and VF."""
+        before = {rhythm} if rhythm in ("VT", "VF") else {rhythm, "VT", "VF"}
+        return max((self._latest[x].stop_s + 0.01 for x in before if x in self._latest), default=0)

@@ -17,6 +17,7 @@ from fed_ecg.recordings.recording import F, Floats, Integers, N, Q, S, V
 Mask = NDArray[np.bool_]
 
 AF_SURE, AF_LIKELY = 0.9, 0.4  # an episode reaches one probability, and stays above the other
+AF_UNLIKELY = 0.15  # of the highest probability in a strip
 AF_SMOOTHING = 4  # beats either side
 AF_BEATS = 16  # at least
 LONGEST_HOLE = 10  # seconds without a beat that an episode of AF or pacing outlasts
@@ -71,7 +72,7 @@ def name_rhythms(
 
     is_paced = _paced(times, opinion.kinds) & is_free
     classes[is_paced] = Q
-    is_in_af = (in_af(opinion) if is_af is None else np.full(len(times), is_af)) & is_free
+    is_in_af = (in_af(opinion) if is_af is None else _in_strip_af(opinion, is_af)) & is_free
     classes[is_in_af & (classes == S)] = N
     _continue_tachycardias(classes, times, opinion.kinds[:, Kind.S] > SVT_SURE, is_free & ~is_in_af)
     episodes += episodes_of("AF", times, is_in_af) + episodes_of("paced", times, _bridged(is_paced))
@@ -96,6 +97,12 @@ def in_af(opinion: Opinion) -> Mask:
         for spell in spells(running_mean(each, AF_SMOOTHING, AF_SMOOTHING), AF_SURE, AF_LIKELY):
             within[spell] = spell.stop - spell.start >= AF_BEATS
     return within
+
+
+def _in_strip_af(opinion: Opinion, is_af: bool) -> Mask:
+    """A strip with AF is all in it, but for beats that are plainly not."""
+    mean = running_mean(opinion.rhythms[:, Rhythm.AF], 2 * AF_SMOOTHING, 2 * AF_SMOOTHING)
+    return is_af & (mean >= AF_UNLIKELY * mean.max())
 
 
 def _paced(times: Floats, kinds: Floats) -> Mask:

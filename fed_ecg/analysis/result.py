@@ -16,7 +16,6 @@ from fed_ecg.recordings.recording import Beats, Floats
 STRIP_SECONDS = 62  # up to which a recording is judged as a whole, as a watch's is
 FEWEST_BEATS = 4  # from which a rhythm can be told
 MOSTLY = 0.5  # of a recording; if more is unreadable, it is noisy
-NEVER_NOISY = {"VF", "VT", "asystole"}
 HARMLESS = {"S couplet", "V couplet"}  # episodes that leave a normal recording normal
 
 
@@ -96,5 +95,6 @@ class Analysis:
         lost = sum(stretch.stop - stretch.start for stretch in self.unreadable)
         is_noisy = self.impression == "noisy" and self.seconds <= STRIP_SECONDS
         if is_noisy or len(self.beats) < FEWEST_BEATS or lost > MOSTLY * self.seconds:
-            return "other" if rhythms & NEVER_NOISY else "noisy"
+            stopped = "asystole" in rhythms and len(self.beats) >= FEWEST_BEATS
+            return "other" if stopped or rhythms & {"VF", "VT"} else "noisy"
         return "normal" if self.impression == "normal" and rhythms <= HARMLESS else "other"

@@ -184,7 +184,8 @@ class Reporter:
     def _fibrillate(self, vf: Episode, is_new: bool) -> Episodes:
         """Return what VF ends. A pause may have been announced before VF was known: it is cut back."""
         pauses = self._pauses.until(max(self._now, vf.start_s)) if is_new else []
-        self._pauses.take(vf.start_s, vf.stop_s, is_beat=False)
+        stop = max([vf.stop_s, *(pause.start_s + 0.01 for pause in pauses)])  # none ends twice
+        self._pauses.take(vf.start_s, stop, is_beat=False)
         cut = [replace(pause, stop_s=max(pause.start_s, vf.start_s)) for pause in pauses]
         return cut + self._patterns.interrupt(vf.stop_s)
 

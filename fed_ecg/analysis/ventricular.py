@@ -1,6 +1,7 @@
 """VT and VF. The waves decide, since a fibrillating heart has no beats, and the beats weigh in."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from fed_ecg.recordings.recording import Floats
 SUSPECT = 0.03  # a beat's probability of VT or VF, from which the waves around it are read
 SILENCE = 2  # seconds without a beat, from which they are read too
 MARGIN = 3  # seconds around either
+DROPOUT = 0.5  # seconds of lost signal that an episode outlasts
 BEFORE, AFTER = 56, 12  # ticks of context that the network is given
 BLOCK = 2000  # ticks that it reads at once
 
@@ -25,6 +27,7 @@ NEAR = 0.5  # seconds within which a beat has a say on a tick
 BEAT_WEIGHT = 0.5
 # Beats a minute. A slow wide rhythm is likelier a bundle branch block, unless its onset is seen.
 SLOW_AND_FAST = 115, 140
+VF_ALONE = 0.8  # a probability of VF from which the beats have no say
 SMOOTHING = 5  # ticks either side
 SURE, LIKELY = 0.8, 0.5  # an episode reaches one probability, and stays above the other
 SHORTEST = 14  # ticks (2.5 s); a shorter VT is left to the rule on V beats
@@ -36,15 +39,15 @@ def ventricular_episodes(
 ) -> Episodes:
     """Name VT and VF from `since` seconds on. `by_beat` is each beat's probability of either."""
     episodes: Episodes = []
-    for span in _suspect_ticks(prepared, by_beat, since):
+    for span, first in _suspect_ticks(prepared, by_beat, since):
         blocks = (span[part.start : part.stop] for part in even_spans(len(span), BLOCK))
-        waves = np.concatenate(in_threads(lambda ticks: _read(model, prepared, ticks), blocks))
+        waves = np.concatenate(in_threads(partial(_read, model, prepared, first), blocks))
         episodes += _episodes(prepared, by_beat, span, waves)
     return episodes
 
 
-def _suspect_ticks(prepared: Prepared, by_beat: Floats, since: float) -> Iterator[range]:
-    """Yield the spans that are not plainly something else. Elsewhere the waves need no reading."""
+def _suspect_ticks(prepared: Prepared, by_beat: Floats, since: float) -> Iterator[tuple[range, int]]:
+    """Yield the spans that are not plainly something else, each with the end of the last gap."""
     ticks = len(prepared.signal) // TICK
     edges = np.concatenate([[0], prepared.times, [ticks / TICK_RATE]])
     doubtful = np.concatenate([[False], by_beat > SUSPECT, [False]])
@@ -55,14 +58,24 @@ def _suspect_ticks(prepared: Prepared, by_beat: Floats, since: float) -> Iterato
     for run in runs(suspect):
         wanted[_ticks(edges[run.start] - MARGIN, edges[run.stop] + MARGIN)] = True
     wanted[_ticks(0, since)] = False
-    for start, stop, reason in prepared.unreadable:
-        if reason in ("flat", "missing"):
-            wanted[_ticks(start - 1 / TICK_RATE, stop + 1 / TICK_RATE)] = False
-    yield from (range(run.start, run.stop) for run in runs(wanted))
+    for lost in (gaps := _lost_ticks(prepared)):
+        wanted[lost] = False
+    ends = np.array([0, *(lost.stop for lost in gaps)])
+    for run in runs(wanted):
+        yield range(run.start, run.stop), int(ends[ends.searchsorted(run.start, "right") - 1])
 
 
-def _read(model: Model, prepared: Prepared, ticks: range) -> Floats:
-    first = max(0, ticks.start - BEFORE)
+def _lost_ticks(prepared: Prepared) -> list[slice]:
+    return [
+        _ticks(start - 1 / TICK_RATE, stop + 1 / TICK_RATE)
+        for start, stop, reason in prepared.unreadable
+        if reason in ("flat", "missing") and stop - start > DROPOUT
+    ]
+
+
+def _read(model: Model, prepared: Prepared, first: int, ticks: range) -> Floats:
+    """Read some ticks, with context from the tick `first` at the earliest."""
+    first = max(first, ticks.start - BEFORE)
     waves = read_waves(model, prepared.signal[first * TICK : (ticks.stop + AFTER) * TICK])
     unload(prepared.signal)
     return waves[ticks.start - first :][: len(ticks)]
@@ -78,7 +91,8 @@ def _episodes(prepared: Prepared, by_beat: Floats, span: range, waves: Floats) -
         share[beating] = (vf / (either + 1e-6))[beating]
         mean = either + BEAT_WEIGHT * (np.interp(clock, times, by_beat[near]) - either)
         is_fast = np.interp(np.interp(clock, times, _rates(times)), SLOW_AND_FAST, (0, 1))
-        either = np.where(beating, np.maximum(mean * is_fast, np.minimum(mean, vf)), either)
+        alone = np.where(vf > VF_ALONE, vf, np.minimum(mean, vf))
+        either = np.where(beating, np.maximum(mean * is_fast, alone), either)
 
     for spell in spells(running_mean(either, SMOOTHING, SMOOTHING), SURE, LIKELY):
         if spell.stop - spell.start >= SHORTEST:

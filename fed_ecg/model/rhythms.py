@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fed_ecg.beats.cleaning import RATE
+from fed_ecg.beats.series import running_max
 from fed_ecg.graphs import packaged_graph
 from fed_ecg.model.model import Model, Weights, load_model
 from fed_ecg.recordings.recording import Floats
@@ -17,6 +18,7 @@ STRIPS, STRIP = 5, 40
 SKIP = 2  # the waves are every second cleaned sample
 TICK = 32  # cleaned samples (0.18 s) that get one verdict on the waves
 TICK_RATE = RATE / TICK
+DEAD, DEAD_REACH = 0.02, 4  # of the other lead's height, over so many ticks either side
 
 
 class Kind(IntEnum):
@@ -64,9 +66,10 @@ def read_waves(model: Model, signal: Floats) -> Floats:
 
 
 def in_ticks(signal: Floats) -> Floats:
-    """Return a cleaned signal as the network takes it: (1, leads, ticks, samples)."""
-    leads = signal[: len(signal) // TICK * TICK : SKIP, [0, -1]].T  # one lead stands for both
-    return leads.reshape(1, 2, -1, TICK // SKIP)
+    """Return (1, 2, ticks, samples). Where a lead is absent or dead, the other stands for both."""
+    leads = signal[: len(signal) // TICK * TICK : SKIP, [0, -1]].T.reshape(2, -1, TICK // SKIP)
+    heights = running_max(np.abs(leads).max(axis=2), DEAD_REACH, DEAD_REACH)
+    return np.where((heights < DEAD * heights[::-1])[..., None], leads[::-1], leads)[None]
 
 
 def rhythm_weights(model: Model) -> Weights:

@@ -105,8 +105,9 @@ def array_recording(
     chosen = choose_leads(names, lead)
 
     def read(start: int, stop: int) -> Floats:
-        block = samples[start:stop, chosen]
-        return np.where(np.isfinite(block), block, np.nan)
+        block = samples[start:stop].take(chosen, axis=1)
+        block[np.isinf(block)] = np.nan
+        return block
 
     return _checked(Recording(name, float(fs), tuple(names[c] for c in chosen), len(samples), read))
 

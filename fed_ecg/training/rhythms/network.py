@@ -123,7 +123,7 @@ class WaveBase(nn.Module):
     def forward(self, waves: Tensor) -> Tensor:
         """Take (batch, leads, ticks, samples) in any unit."""
         size = waves.abs().mean(3)[:, None]
-        level = _mean_nearby(size, torch.ones_like(size), LEVEL_REACH) + 1e-20
+        level = _mean_nearby(size, torch.ones_like(size), LEVEL_REACH).clamp_min(1e-20)
         padded = pad(level, (EARLIER_TICKS - 1, 0, 0, 0), "replicate")
         earlier = avg_pool2d(padded, (1, EARLIER_TICKS), 1)
         level = level + LEAST_LEVEL * earlier
