@@ -24,7 +24,7 @@ from fed_ecg.model.rhythms import Kind, Opinion, Rhythm, read_beats, read_findin
 from fed_ecg.parallel import beside
 from fed_ecg.recordings.recording import CLASSES, FINDINGS, F, Floats, Integers, N, Q, V
 
-CLASSIFIER_WEIGHT = 0.3  # in the geometric mean of its probabilities and the rhythm network's
+CLASSIFIER_WEIGHT = 0.4  # in the geometric mean of its probabilities and the rhythm network's
 FEWEST_AF_BEATS = 8  # of a strip
 HALF_QRS = 0.1  # seconds
 FADED = 0.3  # of the height of the 30 beats around it

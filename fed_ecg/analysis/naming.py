@@ -9,14 +9,14 @@ from fed_ecg.analysis.episodes import Episode, Episodes
 from fed_ecg.analysis.ventricular import outside, ventricular_episodes
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.beats.prepare import Prepared
-from fed_ecg.beats.series import median, running_mean, runs, spells
+from fed_ecg.beats.series import median, quantile, running_mean, runs, spells
 from fed_ecg.model.model import Model
 from fed_ecg.model.rhythms import Kind, Opinion, Rhythm
 from fed_ecg.recordings.recording import F, Floats, Integers, N, Q, S, V
 
 Mask = NDArray[np.bool_]
 
-AF_SURE, AF_LIKELY = 0.9, 0.4  # an episode reaches one probability, and stays above the other
+AF_SURE, AF_LIKELY = 0.9, 0.3  # an episode reaches one probability, and stays above the other
 AF_UNLIKELY = 0.15  # of the highest probability in a strip
 AF_SMOOTHING = 4  # beats either side
 AF_BEATS = 16  # at least
@@ -26,11 +26,13 @@ PACED_SURE = 0.9  # over PACED_SMOOTHING beats either side, somewhere, or there 
 PACED_SMOOTHING = 8
 FASTEST_PACING = 0.45  # seconds between beats
 
-ARTEFACT = 0.2  # the probability of it, from which a beat that looks ectopic is Q
+ARTEFACT = 0.1  # the probability of it, from which a beat that looks ectopic is Q
 FAST = 0.6  # seconds between the beats of a tachycardia, at most
 ONSET_BEATS = 12  # of one class, after which a tachycardia lasts until its pace breaks
 SVT_SURE = 0.5  # the rhythm network's probability of S in each of those, that is enough alone
-BREAK = 1.25  # times the pace
+SUDDEN = 0.85  # times the intervals before its onset, at most
+BREAK, PACE_BEATS = 1.25, 16  # times the pace, which follows so many beats
+NEXT_TO = 4  # beats
 SUPPORT = 0.25  # the probability of VT that a fast run of V beats must reach; else it is artefact
 
 
@@ -75,6 +77,8 @@ def name_rhythms(
     is_in_af = (in_af(opinion) if is_af is None else _in_strip_af(opinion, is_af)) & is_free
     classes[is_in_af & (classes == S)] = N
     _continue_tachycardias(classes, times, opinion.kinds[:, Kind.S] > SVT_SURE, is_free & ~is_in_af)
+    is_in_af |= (is_flutter := _flutter(classes, is_in_af))
+    classes[is_flutter] = N
     episodes += episodes_of("AF", times, is_in_af) + episodes_of("paced", times, _bridged(is_paced))
     return Named(sorted(episodes, key=lambda each: each.start_s), classes, is_beat, unreadable)
 
@@ -119,21 +123,35 @@ def _continue_tachycardias(classes: Integers, times: Floats, is_s: Mask, may_cha
     """A tachycardia is known by its onset. Later its beats look ordinary, as they have no other."""
     if np.count_nonzero(classes | is_s) < ONSET_BEATS:
         return
-    before, reached = np.diff(times, prepend=-np.inf), 0
-    for run in runs(is_s & may_change & (before < FAST) & (classes <= S)):
-        if run.stop - run.start >= ONSET_BEATS:  # which a patient's first minutes seldom show
-            classes[run] = S
-    onsets = [run for kind in (S, V) for run in runs((classes == kind) & (before < FAST))]
+    before, reached = np.diff(times, prepend=times[0] - LONGEST_HOLE), 0
+    for run in _long_runs(is_s & may_change & (before < FAST) & (classes <= S)):
+        classes[run] = S  # a patient's labelled minutes seldom show an SVT
+    onsets = [run for kind in (S, V) for run in _long_runs((classes == kind) & (before < FAST))]
     for run in sorted(onsets, key=lambda run: run.start):
-        if run.stop - run.start < ONSET_BEATS or run.stop <= reached:
+        earlier = before[max(0, run.start - ONSET_BEATS) : run.start]
+        kind, pace = classes[run.start], float(median(before[run]))
+        if run.stop <= reached or pace > SUDDEN * quantile(earlier, 0.75):
             continue
-        kind, pace, reached = classes[run.start], float(median(before[run])), run.stop
+        reached = run.stop
         while reached < len(times) and may_change[reached] and pace < FAST:
-            if before[reached] + min(0, before[reached - 1] - pace) > BREAK * pace:
+            made_up_for = max(0, pace - before[reached - 1])  # the pause after an early beat
+            if before[reached] - made_up_for > BREAK * pace:
                 break
             if classes[reached] in (N, S):
                 classes[reached] = kind
-            pace, reached = pace + (before[reached] - pace) / 16, reached + 1
+            pace, reached = pace + (before[reached] - pace) / PACE_BEATS, reached + 1
+
+
+def _flutter(classes: Integers, is_in_af: Mask) -> Mask:
+    """A steady fast rhythm that AF turns into, or comes from, is flutter."""
+    is_flutter = np.zeros(len(classes), bool)
+    for run in _long_runs(classes == S) if is_in_af.any() else ():
+        is_flutter[run] = is_in_af[max(0, run.start - NEXT_TO) : run.stop + NEXT_TO].any()
+    return is_flutter
+
+
+def _long_runs(mask: Mask) -> list[slice]:
+    return [run for run in runs(mask) if run.stop - run.start >= ONSET_BEATS]
 
 
 def _bridged(mask: Mask, most: int = 2) -> Mask:

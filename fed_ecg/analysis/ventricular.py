@@ -46,7 +46,9 @@ def ventricular_episodes(
     return episodes
 
 
-def _suspect_ticks(prepared: Prepared, by_beat: Floats, since: float) -> Iterator[tuple[range, int]]:
+def _suspect_ticks(
+    prepared: Prepared, by_beat: Floats, since: float
+) -> Iterator[tuple[range, int]]:
     """Yield the spans that are not plainly something else, each with the end of the last gap."""
     ticks = len(prepared.signal) // TICK
     edges = np.concatenate([[0], prepared.times, [ticks / TICK_RATE]])
