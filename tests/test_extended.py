@@ -82,4 +82,4 @@ def test_rhythm_weights_are_in_no_upload_and_no_difference(share, clients):
 def test_personalize_keeps_the_rhythm_network(clients):
     packaged, personal = fed_ecg.load_model(), fed_ecg.personalize(clients / "p0", minutes=1)
     np.testing.assert_equal(personal.rhythm, packaged.rhythm)
-    assert personal.joins
+    assert personal.is_personal and not personal.joins

@@ -136,7 +136,7 @@ def test_a_real_rhythm_takes_anothers_times_and_classes():
     rng, own = np.random.default_rng(0), BeatSequence.take_apart(SINUS, NORMAL)
     in_af = np.arange(len(BEATS)) > 60
     transform = lasting.RealRhythm(p_wave_kept_probability=0)
-    sequence = transform(own, BEATS.times, BEATS.classes, in_af, rng)
+    sequence = transform(own, BEATS.times, BEATS.classes, np.where(in_af, "AF", "other"), rng)
     leads, beats = sequence.put_together()
     assert np.diff(beats.times) == pytest.approx(np.diff(BEATS.times), abs=1.5 / RATE)
     assert np.array_equal(beats.classes, BEATS.classes)
