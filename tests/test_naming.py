@@ -16,7 +16,7 @@ from fed_ecg.beats.cleaning import RATE
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.beats.features.sets import OUTLINED
 from fed_ecg.beats.prepare import Prepared
-from fed_ecg.model.rhythms import TICK, Kind, Opinion, Rhythm, Wave
+from fed_ecg.model.rhythms import TICK, Kind, Opinion, Rhythm, Wave, read_beats
 from fed_ecg.recordings.recording import N, Q, S, V
 from fed_ecg.recordings.synthetic import FS
 
@@ -197,3 +197,12 @@ def test_real_rhythms_are_named(mitdb, record, rhythms, least_seconds):
 def test_a_real_sinus_rhythm_is_normal(mitdb):
     analysis = fed_ecg.analyze(mitdb / "101")
     assert (analysis.finding, analysis.named) == ("normal", [])
+
+
+def test_beats_are_read_in_parts_as_they_are_whole(monkeypatch):
+    model, rng = fed_ecg.load_model(), np.random.default_rng(0)
+    features = rng.normal(size=(700, OUTLINED.size)).astype(np.float32)
+    in_parts = read_beats(model, features)
+    monkeypatch.setattr("fed_ecg.model.rhythms.RUN_BEATS", len(features))
+    for part, whole in zip(in_parts, read_beats(model, features), strict=True):
+        np.testing.assert_allclose(part, whole, atol=1e-4)

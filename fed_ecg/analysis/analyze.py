@@ -1,7 +1,11 @@
 """A whole recording, from its raw signal to labelled beats."""
 
+from collections.abc import Callable
+from functools import partial
+
 from fed_ecg.analysis.classify import classify
 from fed_ecg.analysis.result import Analysis
+from fed_ecg.beats.features.sets import BLOCK_BEATS
 from fed_ecg.beats.prepare import prepare
 from fed_ecg.beats.storage import in_memory
 from fed_ecg.model.model import ModelSource, as_model, model_name
@@ -52,15 +56,18 @@ def analyze(
     """
     classifier, recording = as_model(model), in_memory(as_recording(source, fs, lead))
     prepared = prepare(recording, classifier.features)
-    origin = beside(lambda: signal_digests(recording))  # features leave a core idle
+    origin: Callable[[], tuple[str, ...]] = partial(signal_digests, recording)
+    if len(prepared.times) <= BLOCK_BEATS:  # then features leave a core idle
+        origin = beside(origin)
     probabilities, named, impression = classify(classifier, prepared)
+    rows = slice(None) if named.is_beat.all() else named.is_beat  # a slice copies nothing
     return Analysis(
         name=recording.name,
         fs=recording.fs,
         leads=recording.leads,
         signal=prepared.signal,
-        beats=Beats(prepared.times, named.classes)[named.is_beat],
-        probabilities=probabilities[named.is_beat],
+        beats=Beats(prepared.times, named.classes)[rows],
+        probabilities=probabilities[rows],
         unreadable=named.unreadable,
         named=named.episodes,
         impression=impression,

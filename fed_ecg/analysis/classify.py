@@ -54,22 +54,25 @@ def strip_is_af(prepared: Prepared, impression: str) -> bool | None:
 
 def judge(model: Model, prepared: Prepared) -> tuple[Floats, Opinion, str]:
     """Run the networks: for each beat's probabilities, the rhythm network's own, and its finding."""
-    times, size = prepared.times, model.features.size
-    shared = shares_features(model)
+    times, size, shared = prepared.times, model.features.size, shares_features(model)
 
-    def block(features: Floats) -> tuple[Floats, ...]:
-        rhythm = beside(lambda: (*read_beats(model, features), read_finding(model, features)[None]))
-        own = [predict(model, features[:, :size])] if shared else []
-        return *rhythm(), *own
+    def block(features: Floats) -> tuple[Opinion, Floats, Floats | None]:
+        rhythm = beside(lambda: (read_beats(model, features), read_finding(model, features)))
+        own = predict(model, features[:, :size]) if shared else None
+        return *rhythm(), own
 
-    if not len(times):
-        kinds, rhythms, none = (np.empty((0, len(x)), np.float32) for x in (Kind, Rhythm, CLASSES))
-        return none, Opinion(kinds, rhythms), "noisy"
-    blocks = outlined(prepared).map_features(block, times)
-    kinds, rhythms, findings, *own = map(np.concatenate, zip(*blocks, strict=True))
-    own = own or [np.concatenate(list(prepared.map_features(partial(predict, model), times)))]
-    impression = FINDINGS[findings.mean(axis=0).argmax()]
-    return joined(model, own[0], kinds), Opinion(kinds, rhythms), impression
+    # A week's blocks, if kept until they are joined, would double the memory.
+    probabilities, kinds, rhythms = (
+        np.empty((len(times), len(each)), np.float32) for each in (CLASSES, Kind, Rhythm)
+    )
+    apart, findings, done = prepared.map_features(partial(predict, model), times), [], 0
+    for opinion, finding, own in outlined(prepared).map_features(block, times):
+        rows = slice(done, done := done + len(opinion.kinds))
+        probabilities[rows] = joined(model, next(apart) if own is None else own, opinion.kinds)
+        kinds[rows], rhythms[rows] = opinion
+        findings.append(finding)
+    impression = FINDINGS[np.mean(findings, axis=0).argmax()] if findings else "noisy"
+    return probabilities, Opinion(kinds, rhythms), impression
 
 
 def shares_features(model: Model) -> bool:

@@ -21,7 +21,7 @@ SILENCE = 2  # seconds without a beat, from which they are read too
 MARGIN = 3  # seconds around either
 DROPOUT = 0.5  # seconds of lost signal that an episode outlasts
 BEFORE, AFTER = 56, 12  # ticks of context that the network is given
-BLOCK = 2000  # ticks that it reads at once
+BLOCK = 600  # ticks that it reads at once
 
 NEAR = 0.5  # seconds within which a beat has a say on a tick
 BEAT_WEIGHT = 0.5

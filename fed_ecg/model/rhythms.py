@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fed_ecg.beats.cleaning import RATE
+from fed_ecg.beats.cleaning import RATE, even_spans
 from fed_ecg.beats.series import running_max
 from fed_ecg.graphs import packaged_graph
 from fed_ecg.model.model import Model, Weights, load_model
 from fed_ecg.recordings.recording import Floats
 
 STREAMS = ("beats", "waves")
+RUN_BEATS, REACH = 600, 52  # that the network takes at once, and sees either side of each
 LONGEST_STRIP = 200  # beats. Of more, STRIPS strips of STRIP beats stand for all
 STRIPS, STRIP = 5, 40
 SKIP = 2  # the waves are every second cleaned sample
@@ -48,8 +49,12 @@ class Opinion(NamedTuple):
 
 def read_beats(model: Model, features: Floats) -> Opinion:
     """Judge consecutive beats by their OUTLINED features."""
-    kinds, rhythms, _ = _run(model, "beats", features[None])
-    return Opinion(kinds[0], rhythms[0])
+    kinds, rhythms = (np.empty((len(features), len(each)), np.float32) for each in (Kind, Rhythm))
+    for span in even_spans(len(features), RUN_BEATS):
+        rows, lead_in = slice(span.start, span.stop), min(span.start, REACH)
+        outputs = _run(model, "beats", features[None, span.start - lead_in : span.stop + REACH])
+        kinds[rows], rhythms[rows] = (each[0, lead_in:][: len(span)] for each in outputs[:2])
+    return Opinion(kinds, rhythms)
 
 
 def read_finding(model: Model, features: Floats) -> Floats:
