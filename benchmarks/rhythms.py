@@ -6,7 +6,6 @@ DS2 and afdb get the packaged model. Any other record gets the model of rhythm_f
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated
@@ -162,9 +161,8 @@ def _beats(case: Case) -> Beats:
 
 
 def _classifier_alone(case: Case) -> Beats:
-    model = replace(case[2], weights=case[2].classifier)  # then like beats vote
-    prepared = prepare(case[0], model.features)
-    return Beats(prepared.times, predict(model, prepared.features()).argmax(axis=1))
+    prepared = prepare(case[0], case[2].features)
+    return Beats(prepared.times, predict(case[2], prepared.features()).argmax(axis=1))
 
 
 def _confusion(case: Case, find: Callable[[Case], Beats]) -> np.ndarray:

@@ -64,7 +64,7 @@ def test_a_remix_keeps_every_beat_in_order(seed, count, leads):
 
 
 def test_sparing_the_vote_changes_no_class():
-    model = fed_ecg.load_model().personalised_on("nothing")  # so that like beats vote
+    model = fed_ecg.load_model()
     real = model.features.extract(CLEANED, BEATS.times)[:120]
     features = real + np.random.default_rng(0).normal(0, 2, real.shape).astype(np.float32)
     voted = predict(model, features)

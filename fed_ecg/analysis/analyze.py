@@ -18,7 +18,7 @@ from fed_ecg.recordings.recording import Beats
 def analyze(
     source: Source, fs: float | None = None, lead: str | None = None, model: ModelSource = None
 ) -> Analysis:
-    """Find and classify the beats of a recording.
+    """Find and classify the beats of a recording, and name its rhythms.
 
     Parameters
     ----------
@@ -36,7 +36,8 @@ def analyze(
     Returns
     -------
     Analysis
-        Each beat's time in seconds and its class, the unreadable time and the cleaned signal.
+        Each beat's time in seconds and its class, the episodes and the finding, the unreadable time
+        and the cleaned signal.
 
     Raises
     ------
@@ -45,9 +46,9 @@ def analyze(
 
     Notes
     -----
-    The classes are those of ANSI/AAMI EC57, except that escape beats count as N. A beat that only
-    looks ectopic, because it is paced, has faded or is partly lost, is Q. It needs no torch, and
-    uses every core on a long recording.
+    The classes are those of ANSI/AAMI EC57, except that escape beats count as N. A paced beat is Q,
+    and so is one that only looks ectopic, as it has faded, is partly lost or is likely noise. VF has
+    no beats. It needs no torch, and uses every core on a long recording.
 
     Examples
     --------

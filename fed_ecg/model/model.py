@@ -48,12 +48,8 @@ class Model:
 
     @property
     def votes(self) -> bool:
-        """Whether like beats vote.
-
-        They would outvote what a review's correction has learnt, and add next to nothing to a join.
-        """
-        is_corrected = "correction.weight" in self.weights
-        return bool(self.architecture.like_beats) and not (is_corrected or self.joins)
+        """Whether like beats vote. They would outvote what a review's correction has learnt."""
+        return bool(self.architecture.like_beats) and "correction.weight" not in self.weights
 
     @property
     def joins(self) -> bool:

@@ -98,9 +98,7 @@ def guess_classes(model: Model, cohort: Cohort, seed: int) -> Integers | None:
     if not (schedule.self_labelling and cohort.has_stretches and cohort.labelled_beats):
         return None
     practice, rng = cohort.practice(schedule.remixes, seed), np.random.default_rng(seed)
-    teacher = train(
-        replace(model, is_personal=True), cohort.examples, practice, schedule, rng, "base."
-    )
+    teacher = train(model, cohort.examples, practice, schedule, rng, "base.")
     probabilities = np.concatenate([predict(teacher, each.features) for each in cohort])
     sure = (known == UNLABELLED) & (probabilities.max(axis=1) > SURE)
     return np.where(sure, probabilities.argmax(axis=1), known)
