@@ -1,13 +1,15 @@
 """A person's labels of rhythm: marks in a WFDB annotation file, or a row in a folder's table."""
 
 import re
+from dataclasses import replace
+from datetime import timedelta
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.leads import words
-from fed_ecg.recordings.recording import RhythmLabel
+from fed_ecg.recordings.recording import Alarm, Labels, Recording, RhythmLabel
 from fed_ecg.recordings.text.tables import find_separator, read_lines, split
 
 if TYPE_CHECKING:
@@ -29,6 +31,7 @@ RHYTHM_OF_ALARM = {
     "ventricular_flutter_fib": "VF",
 }
 TRUTH_OF_CODE = {"1": "true", "0": "false"}
+ALARM_AT, BEFORE_ALARM = 300, 60  # seconds: into a whole record of the Challenge, and that we read
 NAME_COLUMN = {"record", "recording", "name", "file", "filename", "id"}  # words of its heading
 
 
@@ -59,6 +62,33 @@ def read_alarms(path: Path) -> dict[str, tuple[str, bool]]:
     """Read rows of a record's name, its alarm's kind, and 1 if that was true."""
     rows = _rows(path, RHYTHM_OF_ALARM, TRUTH_OF_CODE)
     return {name: (rhythm, truth == "true") for name, (rhythm, truth) in rows.items()}
+
+
+def before_alarm(
+    recording: Recording, labels: Labels, rhythm: str, is_true: bool
+) -> tuple[Recording, Labels]:
+    """Cut a recording and its labels to the minute that ends with its alarm."""
+    stop = min(recording.length, round(ALARM_AT * recording.fs))
+    start = max(0, stop - round(BEFORE_ALARM * recording.fs))
+    first, last = start / recording.fs, stop / recording.fs
+    part = replace(
+        recording,
+        length=stop - start,
+        read=lambda a, b: recording.read(start + a, start + b),
+        start=recording.start and recording.start + timedelta(seconds=first),
+    )
+    labels, not_beats = labels.between(first, last), labels.not_beats
+    return part, replace(
+        labels,
+        times=labels.times - first,
+        not_beats=not_beats[(not_beats >= first) & (not_beats < last)] - first,
+        rhythms=tuple(
+            RhythmLabel(max(since, first) - first, min(until, last) - first, name)
+            for since, until, name in labels.rhythms
+            if since < last and until > first
+        ),
+        alarm=Alarm(part.seconds, rhythm, is_true),
+    )
 
 
 def _rows(path: Path, *columns: dict[str, str]) -> dict[str, list[str]]:
