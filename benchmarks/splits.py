@@ -12,7 +12,7 @@ from fed_ecg.config import Config
 from fed_ecg.model.model import Model
 from fed_ecg.recordings.databases import DS1, folder_records, mitdb_records
 from fed_ecg.scoring.ec57 import figures
-from fed_ecg.training.stages import public_model
+from fed_ecg.training.pretraining import public_model
 
 # Each half of DS1 gets some of its few patients with many S beats.
 DS1_HALF = ("101", "106", "108", "112", "114", "116", "118", "201", "205", "208", "220")

@@ -39,10 +39,19 @@ def digest(*parts: object) -> str:
 
 def cached(compute: Callable[[], Arrays], *inputs: object) -> Arrays:
     """Return what `compute` gives. `inputs` must determine it."""
-    path = cache_folder() / "results" / f"{digest(_code_digest(), *inputs)}.safetensors"
+    path = cache_file(*inputs)
     with suppress(FileNotFoundError, safetensors.SafetensorError):
         return safetensors.numpy.load(path.read_bytes())
-    arrays = {name: np.ascontiguousarray(array) for name, array in compute().items()}
+    return write_arrays(path, compute())
+
+
+def cache_file(*inputs: object) -> Path:
+    """Return the place of the result that `inputs` determine."""
+    return cache_folder() / "results" / f"{digest(_code_digest(), *inputs)}.safetensors"
+
+
+def write_arrays(path: Path, arrays: Arrays) -> Arrays:
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     with replacing(path) as draft:
         draft.write_bytes(safetensors.numpy.save(arrays))  # `save_file` hides an OSError
     return arrays

@@ -17,6 +17,9 @@ BUILT_IN = next(
 PACKAGED = _PACKAGE / "trained" / "classifier.safetensors"
 PACKAGED_NAME = "packaged"  # as `pretraining.model`; its path differs between installations
 
+CLASSIFIER, STREAMS = "classifier", ("beats", "waves")  # the latter make up the rhythm network
+RHYTHM = "rhythm."  # how the names of the rhythm network's weights start
+
 Count = Annotated[int, Field(ge=0, le=100_000)]
 Minutes = Annotated[float, Field(ge=0, le=14 * 24 * 60)]
 
@@ -111,13 +114,27 @@ class Rounds(Schedule):
     server_rate: float = Field(default=1, gt=0, le=10)
     server_momentum: float = Field(default=0, ge=0, lt=1)
 
-    @property
-    def part(self) -> str:
-        """How the names of the shared weights start."""
-        return "" if self.share == "model" else "base."
-
     def sample_size(self, clients: int) -> int:
         return max(1, round(self.fraction * clients))
+
+
+class Rhythms(Settings):
+    """With these, the rhythm network learns too. Each schedule is that of both of its streams."""
+
+    variations: int = Field(default=1, ge=0, le=10)  # of a strip; up to 20 times as many of more
+    remixes: int = Field(default=16, ge=0, le=100)  # of a recording with labelled beats
+    pretraining: Schedule = Schedule()
+    rounds: Schedule = Schedule()
+    personal: Schedule = Schedule()
+    personal_part: Literal["head", "model"] = "head"
+
+
+class Guard(Settings):
+    """What keeps a federation from doing harm. docs/federation.md explains these."""
+
+    enabled: bool = True
+    anchor: float = Field(default=2, ge=0, le=1000)  # in recordings that count in full
+    tolerance: float = Field(default=0.02, ge=0, le=10)
 
 
 class Privacy(Settings):
@@ -140,6 +157,24 @@ class Config(Settings):
     personal: Personal = Personal()
     rounds: Rounds = Rounds()
     privacy: Privacy = Privacy()
+    # A deployment knows its config again by the `repr`, so later sections stay out of that.
+    rhythms: Rhythms | None = Field(default=None, repr=False)
+    guard: Guard = Field(default=Guard(), repr=False)
+
+    @property
+    def shared_parts(self) -> dict[str, tuple[str, ...]]:
+        """For each network that rounds train, how the names of its shared weights start."""
+        parts = ("base.", "head.") if self.rounds.share == "model" else ("base.",)
+        streams = STREAMS if self.rhythms else ()
+        return {
+            CLASSIFIER: parts,
+            **{name: tuple(f"{RHYTHM}{part}{name}." for part in parts) for name in streams},
+        }
+
+    @property
+    def guards(self) -> bool:
+        """Clients that fit their heads first train no base for the public head, to be judged."""
+        return self.guard.enabled and self.personal.when != "before_rounds"
 
     @model_validator(mode="after")
     def _noise_covers_the_upload(self) -> Self:
@@ -155,6 +190,8 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _remixes_fit_features(self) -> Self:
+        if self.rhythms and self.architecture.features != "relative":
+            raise ValueError('[rhythms] needs the "relative" features')
         remixes = self.pretraining.remixes or self.personal.remixes or self.rounds.remixes
         if remixes and self.architecture.features != "relative":
             raise ValueError(

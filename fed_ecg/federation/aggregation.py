@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.model.model import Weights
 
 
-def weighted_mean(uploads: Sequence[Weights], beats: Sequence[int]) -> Weights:
-    """Return the mean of the clients' weights, each counted by its number of training beats."""
-    pairs = list(zip(uploads, np.divide(beats, sum(beats)), strict=True))
+def weighted_mean(uploads: Sequence[Weights], evidence: ArrayLike) -> Weights:
+    """Return the mean of the clients' weights, each counted by its evidence, such as its beats."""
+    pairs = list(zip(uploads, np.divide(evidence, np.sum(evidence)), strict=True))
     return {
         name: np.asarray(sum(each[name] * share for each, share in pairs), np.float32)
         for name in uploads[0]
@@ -22,9 +23,14 @@ def server_step(
 ) -> Weights:
     """Move towards the mean, with heavy-ball momentum. Rate 1 and no momentum give the mean itself."""
     return {
-        name: mean[name] + (rate - 1) * (mean[name] - now) + momentum * (now - previous[name])
-        for name, now in shared.items()
+        name: goal + (rate - 1) * (goal - shared[name]) + momentum * (shared[name] - previous[name])
+        for name, goal in mean.items()
     }
+
+
+def between(start: Weights, goal: Weights, share: float) -> Weights:
+    """Go a share of the way from some weights to others."""
+    return {name: x - np.float32(1 - share) * (x - start[name]) for name, x in goal.items()}
 
 
 def relative_difference(before: Weights, after: Weights) -> float:

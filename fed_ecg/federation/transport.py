@@ -28,6 +28,9 @@ class Transport(Protocol):
     def close_round(self, number: int) -> None:
         """Put a round on record, once the strategy has aggregated it."""
 
+    def check(self, configure: Configure) -> list[Message]:
+        """Return the clients' mistakes on their held-out labels, singly or as one sum."""
+
     def evaluate(self, configure: Configure) -> list[Message]:
         """Deliver the final aggregate, and return the replies that hold a score."""
 

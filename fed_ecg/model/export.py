@@ -12,12 +12,13 @@ from fed_ecg.beats.detection.evidence import detector_inputs
 from fed_ecg.beats.detection.quality import FRAME
 from fed_ecg.beats.features.sets import OUTLINED
 from fed_ecg.beats.prepare import prepare
+from fed_ecg.config import STREAMS
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import is_file, place_for_drafts, replace_all, writing
 from fed_ecg.graphs import Graph, graph_path
 from fed_ecg.model.model import Model, ModelSource, as_model
 from fed_ecg.model.prediction import graph_name, graph_weights, predict
-from fed_ecg.model.rhythms import SKIP, STREAMS, TICK, Kind, Rhythm, Wave, in_ticks, rhythm_weights
+from fed_ecg.model.rhythms import SKIP, TICK, Kind, Rhythm, Wave, in_ticks, rhythm_weights
 from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.recording import CLASSES, FINDINGS
 from fed_ecg.recordings.synthetic import FS, synthetic_patient

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 
 from fed_ecg.beats.features.sets import FEATURE_SETS, FeatureSet
-from fed_ecg.config import PACKAGED, Architecture, Personal
+from fed_ecg.config import PACKAGED, RHYTHM, Architecture, Config, Personal
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import is_file, replacing
 from fed_ecg.model.integrity import are_in_range, look_whole, misfit_of_rhythm_network
@@ -22,7 +22,6 @@ from fed_ecg.recordings.recording import Floats, Recording
 Weights = dict[str, Floats]
 
 FORMAT_VERSION = 2  # version 1 has no rhythm network, and may lack `digest` and `fingerprints`
-RHYTHM = "rhythm."  # how the names of the rhythm network's weights start
 
 
 @dataclass(frozen=True)
@@ -65,9 +64,18 @@ class Model:
         """The weights of its own rhythm network, if it has one."""
         return {name: x for name, x in self.weights.items() if name.startswith(RHYTHM)}
 
-    def part(self, prefix: str) -> Weights:
-        """Return the classifier's weights whose names start so."""
-        return {name: array for name, array in self.classifier.items() if name.startswith(prefix)}
+    @cached_property
+    def digest(self) -> str:
+        """Identifies the weights."""
+        return _digest(self.weights, {})
+
+    def part(self, *prefixes: str) -> Weights:
+        """Return the weights whose names start as one of these."""
+        return {name: array for name, array in self.weights.items() if name.startswith(prefixes)}
+
+    def shared(self, config: Config) -> Weights:
+        """Return the weights that a federation shares."""
+        return self.part(*(prefix for parts in config.shared_parts.values() for prefix in parts))
 
     def with_weights(self, weights: Weights) -> Self:
         """Return a copy with some or all of the weights replaced."""
@@ -81,7 +89,11 @@ class Model:
 
     def having_seen(self, recording: Recording, name: str = "its own patient") -> Self:
         """Return a copy that knows a recording again, so that it is never scored on it."""
-        marks = fingerprints(recording).union(self.fingerprints.get(name, ()))
+        return self.knowing(fingerprints(recording), name)
+
+    def knowing(self, marks: frozenset[str], name: str) -> Self:
+        """As `having_seen`, from fingerprints."""
+        marks = marks.union(self.fingerprints.get(name, ()))
         return replace(self, fingerprints={**self.fingerprints, name: marks})
 
 

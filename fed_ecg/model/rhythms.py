@@ -12,7 +12,6 @@ from fed_ecg.graphs import packaged_graph
 from fed_ecg.model.model import Model, Weights, load_model
 from fed_ecg.recordings.recording import Floats
 
-STREAMS = ("beats", "waves")
 RUN_BEATS, REACH = 600, 52  # that the network takes at once, and sees either side of each
 LONGEST_STRIP = 200  # beats. Of more, STRIPS strips of STRIP beats stand for all
 STRIPS, STRIP = 5, 40
@@ -67,7 +66,12 @@ def read_finding(model: Model, features: Floats) -> Floats:
 
 def read_waves(model: Model, signal: Floats) -> Floats:
     """Return the probability of each Wave, for each whole tick of a cleaned signal."""
-    return _run(model, "waves", in_ticks(signal))[0][0]
+    return read_ticks(model, in_ticks(signal))
+
+
+def read_ticks(model: Model, ticks: Floats) -> Floats:
+    """As `read_waves`, from what `in_ticks` gives."""
+    return _run(model, "waves", np.ascontiguousarray(ticks, np.float32))[0][0]
 
 
 def in_ticks(signal: Floats) -> Floats:

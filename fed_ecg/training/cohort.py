@@ -1,180 +1,118 @@
-"""Recordings with their labels, and the training examples that they give."""
+"""Recordings with their labels, as a client holds them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
-from fed_ecg.beats.cleaning import RATE
-from fed_ecg.beats.detection.quality import REASONS, STATES, Stretch, lost_edges
-from fed_ecg.beats.features.gaps import excess, spliced
-from fed_ecg.beats.features.sets import FEATURE_SETS
-from fed_ecg.beats.prepare import Prepared, prepare
-from fed_ecg.cache import Arrays, cached, digest
-from fed_ecg.parallel import computed_once, in_threads, one_blas_thread
-from fed_ecg.recordings.fingerprints import block_digests
-from fed_ecg.recordings.recording import Beats, Cover, Floats, Integers, Labels, Recording
-from fed_ecg.training.examples import Examples, remixed_examples
-from fed_ecg.training.labelling import every_beat
+from fed_ecg.cache import digest
+from fed_ecg.config import CLASSIFIER
+from fed_ecg.parallel import computed_once, in_threads
+from fed_ecg.recordings.folders import Filed
+from fed_ecg.recordings.recording import Labels
+from fed_ecg.training.examples import Examples
+from fed_ecg.training.labelled import LabelledRecording
+from fed_ecg.training.labelling import set_aside
+from fed_ecg.training.lessons import Lessons, Recipe, labels_digest, lessons_of
+from fed_ecg.training.rhythms.pools import Pools
 
-MOST_GUESSES = 2500  # so that a long recording doesn't crowd out the remixes
-
-
-@dataclass(frozen=True)
-class LabelledRecording:
-    """One recording of a cohort. It is prepared once at most, and not at all if the cache serves."""
-
-    recording: Recording
-    labels: Labels  # only those that training may see
-    feature_set: str
-    use_cache: bool = False
-
-    @computed_once
-    def beats(self) -> Labels:
-        """The labelled beats and all others, except those of which the signal is lost."""
-        beats, edges = self._every_beat, lost_edges(self._found[1])
-        return beats[edges.searchsorted(beats.times, "right") % 2 == 0]
-
-    @computed_once
-    def features(self) -> Floats:
-        """One row for each of `beats`."""
-        times = self.beats.times
-        return self._kept(lambda: {"all": self._prepared.features(times)}, "features", times)["all"]
-
-    @property
-    def prepared(self) -> Prepared:
-        """The recording as `analyze` prepares it, but with `beats` in place of the detected ones."""
-        return replace(self._prepared, times=self.beats.times)
-
-    @computed_once
-    def examples(self) -> Examples:
-        return Examples(self.features, self.beats.classes).labelled()
-
-    def practice(self, remixes: int, seed: int, guesses: Integers | None = None) -> Examples:
-        """Return what training mixes in with the labelled beats.
-
-        That is remixes of the labelled minutes and, given a model's `guesses` at the classes of
-        all beats, those beats and as many remixes of the whole recording.
-        """
-        times, classes = self.beats.times, self.beats.classes
-        if not remixes or self.beats.cover is Cover.BEATS or not len(self.examples):
-            return self.examples[np.arange(0)]  # a remix needs consecutive labels
-
-        def compute() -> Arrays:
-            prepared = self._prepared
-            signal, moved = spliced(
-                prepared.signal, RATE, times, excess(times, prepared.unreadable)
-            )
-            first, last = np.flatnonzero(self.beats.known)[[0, -1]]
-            labelled = Beats(moved, classes)[first : last + 1]
-            rng = np.random.default_rng([seed, len(labelled), int(1000 * times[last])])
-            sources = [labelled] if guesses is None else [labelled, Beats(moved, guesses)]
-            parts = [
-                remixed_examples(signal, beats, prepared.feature_set, rng)
-                for beats in sources
-                for _ in range(remixes)
-            ]
-            if guesses is not None:
-                rows = rng.permutation(len(guesses))[:MOST_GUESSES]
-                parts.append(Examples(self.features, guesses)[rows].labelled())
-            return vars(Examples.joined(parts))
-
-        return Examples(**self._kept(compute, "practice", times, classes, remixes, seed, guesses))
-
-    @computed_once
-    def digest(self) -> str:
-        """Identifies all that the features depend on."""
-        return digest(self.feature_set, self.recording.fs, self._every_beat.times, self._samples)
-
-    @computed_once
-    def _prepared(self) -> Prepared:
-        return prepare(self.recording, FEATURE_SETS[self.feature_set], self._marked)
-
-    @property
-    def _marked(self) -> Floats | None:
-        """The times of all beats, if the labels give them."""
-        return self.labels.times if self.labels.cover is Cover.RECORDING else None
-
-    @computed_once
-    def _found(self) -> tuple[Floats, list[Stretch]]:
-        """The detected beats and the unreadable time."""
-
-        def compute() -> Arrays:
-            rows = [(start, stop, STATES[why]) for start, stop, why in self._prepared.unreadable]
-            return {"times": self._prepared.times, "rows": np.array(rows, float).reshape(-1, 3)}
-
-        found = self._kept(compute, "found", self._marked)
-        rows = found["rows"].tolist()
-        return found["times"], [
-            Stretch(start, stop, REASONS[int(why)]) for start, stop, why in rows
-        ]
-
-    @computed_once
-    def _every_beat(self) -> Labels:
-        if self.labels.cover is Cover.RECORDING:
-            return self.labels
-        return every_beat(self.recording, self.labels, self._found[0])
-
-    @computed_once
-    def _samples(self) -> str:
-        return digest(block_digests(self.recording))
-
-    def _kept(self, compute: Callable[[], Arrays], *inputs: object) -> Arrays:
-        compute = one_blas_thread()(compute)
-        if not self.use_cache:
-            return compute()
-        return cached(compute, self.feature_set, self.recording.fs, self._samples, *inputs)
+HELD_OUT, FEWEST_TO_HOLD_OUT = 10, 5  # one in so many recordings, of a cohort of at least so many
+MOST_DRAWN = 200_000  # of the classifier's examples, for one spell of training
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """What a model learns from. A client holds one, and a patient's device a cohort of one.
+    """What a model learns from. A hospital holds one, and a patient's device a cohort of one.
 
-    An array with a row for each beat runs through the recordings in their order.
+    Its recordings are ordered by their signals, so that their names decide nothing.
     """
 
-    recordings: Sequence[LabelledRecording]
+    taught: Sequence[Lessons]
+    held_out: Sequence[Lessons] = ()  # that no shared model learns from, to check models by
+    unlabelled: Sequence[Lessons] = ()
+    patient: LabelledRecording | None = None  # the only one, to whom a model may be fitted
+    replay: Pools = field(default_factory=dict)  # public examples that a pool of cohorts takes in
 
     @classmethod
-    def of_one(
-        cls, recording: Recording, labels: Labels, feature_set: str, use_cache: bool = False
+    def of_patient(cls, patient: LabelledRecording, recipe: Recipe) -> Self:
+        """Hold one recording. If the config guards, a fifth of its labels are held out."""
+        config, beats = recipe.config, patient.beats
+        taught, held_out = set_aside(beats) if config.guards else (beats, beats.until(0))
+
+        def lessons(part: Labels, to_check_by: bool) -> list[Lessons]:
+            if to_check_by and not part.known.any():
+                return []
+            key = patient.digest, labels_digest(part)
+            made = lessons_of(
+                key, patient.recording.name, lambda: (patient, part), recipe, to_check_by
+            )
+            return [made] if made else []
+
+        return cls(lessons(taught, False), lessons(held_out, True), (), patient)
+
+    @classmethod
+    def of_files(
+        cls,
+        files: Iterable[Filed],
+        recipe: Recipe,
+        fs: float | None = None,
+        lead: str | None = None,
     ) -> Self:
-        return cls([LabelledRecording(recording, labels, feature_set, use_cache)])
+        """Hold any number of recordings, and prepare those that are new or have changed."""
 
-    def __iter__(self) -> Iterator[LabelledRecording]:
-        return iter(self.recordings)
+        def lessons(file: Filed) -> Lessons | None:
+            def open_it() -> tuple[LabelledRecording, None]:
+                features = recipe.config.architecture.features
+                return LabelledRecording(*file.open(fs, lead), features), None
 
-    @property
-    def classes(self) -> Integers:
-        return np.concatenate([each.beats.classes for each in self])
+            return lessons_of((file.stamp, fs, lead), str(file.path), open_it, recipe)
 
-    @property
-    def features(self) -> Floats:
-        return np.concatenate([each.features for each in self])
+        every = sorted(filter(None, in_threads(lessons, files)), key=_contents)
+        labelled = [each for each in every if each.is_labelled]
+        # The signal decides, so that a recording and its copies stay held out as the cohort grows.
+        holds_out = recipe.config.guards and not recipe.is_public
+        held_out = [each for each in labelled if int(each.facts.signal, 16) % HELD_OUT == 0]
+        if not holds_out or len(labelled) - len(held_out) < FEWEST_TO_HOLD_OUT - 1:
+            held_out = []
+        taught = [each for each in labelled if each not in held_out]
+        return cls(taught, held_out, [each for each in every if not each.is_labelled])
 
-    @property
-    def examples(self) -> Examples:
-        return Examples.joined([each.examples for each in self])
+    def evidence(self, network: str) -> float:
+        """Count what a network can learn here, in recordings that count in full."""
+        return sum(each.facts.evidence.get(network, 0) for each in self.taught)
 
-    @property
-    def labelled_beats(self) -> int:
-        return sum(int(each.beats.known.sum()) for each in self)
+    def examples(self, most: int, rng: np.random.Generator) -> tuple[Examples, Examples]:
+        """Draw labelled beats, at most `most` of a recording, and the practice to mix in."""
+        having = [each for each in self.taught if each.facts.evidence[CLASSIFIER]]
+        real, practice, count = [], [], 0
+        for index in rng.permutation(len(having)):
+            beats = having[index].examples("real")
+            real.append(beats if len(beats) <= most else beats[rng.permutation(len(beats))[:most]])
+            practice.append(having[index].examples("practice"))
+            if (count := count + len(real[-1]) + len(practice[-1])) > MOST_DRAWN:
+                break
+        return Examples.joined(real), Examples.joined(practice)
 
-    @property
-    def has_stretches(self) -> bool:
-        """Whether any labels cover consecutive beats, and not just chosen ones."""
-        return any(each.beats.cover is not Cover.BEATS for each in self)
+    @computed_once
+    def pools(self) -> Pools:
+        """The rhythm network's examples."""
+        return self.pools_of(True, False)
 
-    def practice(self, remixes: int, seed: int, guesses: Integers | None = None) -> Examples:
-        """Join `LabelledRecording.practice` of every recording."""
-        own: Sequence[Integers | None] = [None] * len(self.recordings)
-        if guesses is not None:
-            own = np.split(guesses, np.cumsum([len(each.beats) for each in self])[:-1])
-        jobs = zip(self, own, strict=True)
-        return Examples.joined(in_threads(lambda job: job[0].practice(remixes, seed, job[1]), jobs))
+    def pools_of(self, *real: bool) -> Pools:
+        """Return those that are the recordings as they are, or their variations, or both."""
+        pools = {pool: list(examples) for pool, examples in self.replay.items()}
+        for each in self.taught:
+            for pool, example in (x for kind in real for x in each.rhythm_examples(kind)):
+                pools.setdefault(pool, []).append(example)
+        return pools
 
     def labels_digest(self) -> str:
-        """Identify the beats and their labels."""
-        beats = [each.beats for each in self]
-        return digest(*(x for b in beats for x in (b.times, b.classes, b.cover is Cover.BEATS)))
+        """Identify the labelled recordings and their labels."""
+        if patient := self.patient:
+            return patient.labels_digest
+        return digest(*map(_contents, (*self.taught, *self.held_out)))
+
+
+def _contents(each: Lessons) -> tuple[str, str]:
+    return each.facts.signal, each.facts.labels

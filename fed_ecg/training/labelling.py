@@ -22,6 +22,7 @@ from fed_ecg.recordings.recording import (
 
 SLOWEST = 1.7  # seconds; labels that are usually further apart skip beats
 FEW = 20  # labels that count as chosen beats even if they are consecutive
+HELD_OUT = 5  # one in so many of a patient's labels
 HOLE = 10  # seconds without a label that are no longer a pause
 
 
@@ -73,7 +74,9 @@ def every_beat(recording: Recording, labels: Labels, detected: Floats) -> Labels
     """As `with_detected`, for training. Labels that skip most beats turn out to cover no stretch."""
     beats = with_detected(detected, labels)
     rows = np.flatnonzero(beats.known)
-    if labels.cover is Cover.BEATS or len(rows) >= max(FEW, (rows[-1] - rows[0]) / 2):
+    if labels.cover is Cover.BEATS or not len(rows):
+        return beats
+    if len(rows) >= max(FEW, (rows[-1] - rows[0]) / 2):
         return beats
     if not np.isin(beats.classes, (N, Q)).any():
         raise FedEcgError(
@@ -81,6 +84,25 @@ def every_beat(recording: Recording, labels: Labels, detected: Floats) -> Labels
             " beats are ectopic; label some normal beats too, or use `fed-ecg review`"
         )
     return replace(beats, cover=Cover.BEATS)
+
+
+def set_aside(beats: Labels) -> tuple[Labels, Labels]:
+    """Part one patient's labels into those to learn from, and a fifth to check by.
+
+    That is the end of their labelled stretch, or every fifth of chosen beats.
+    """
+    rows = np.flatnonzero(beats.known)
+    is_held = np.zeros(len(beats), bool)
+    if beats.cover is Cover.BEATS:
+        is_held[rows[HELD_OUT - 1 :: HELD_OUT]] = True
+    else:
+        is_held[rows[len(rows) - len(rows) // HELD_OUT :]] = True
+    if not is_held.any():
+        return beats, beats.until(0)
+    held = replace(beats.until(0), classes=np.where(is_held, beats.classes, UNLABELLED))
+    if beats.cover is Cover.BEATS:
+        return replace(beats, classes=np.where(is_held, UNLABELLED, beats.classes)), held
+    return beats.until(beats.times[is_held][0]), held
 
 
 def is_near(times: Floats, marks: Floats) -> NDArray[np.bool_]:

@@ -40,9 +40,9 @@ def train(
     remixed: Examples,
     schedule: Schedule,
     rng: np.random.Generator,
-    part: str = "",
+    parts: tuple[str, ...] = ("",),
 ) -> Model:
-    """Return a trained copy of the model. Only weights whose name starts with `part` change."""
+    """Return a trained copy of the model. Only weights whose names start as `parts` change."""
     network, batches = _network(model), _batches(len(real), len(remixed), schedule, rng)
 
     def loss(step: int) -> Tensor:
@@ -51,7 +51,7 @@ def train(
         truth = torch.from_numpy(beats.classes).repeat_interleave(logits.shape[1])  # by member
         return focal_loss(logits.flatten(0, 1), truth, schedule.gamma)
 
-    return model.with_weights(descend(network, (part,), loss, len(batches), schedule))
+    return model.with_weights(descend(network, parts, loss, len(batches), schedule))
 
 
 def descend(

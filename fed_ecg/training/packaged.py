@@ -2,24 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from fed_ecg.beats.cleaning import clean_recording
-from fed_ecg.config import load_config
+from fed_ecg.config import STREAMS, load_config
 from fed_ecg.model.model import Model
-from fed_ecg.model.rhythms import STREAMS
 from fed_ecg.parallel import in_threads
 from fed_ecg.progress import log
 from fed_ecg.recordings.databases import DS1, PACED, database_folder
 from fed_ecg.recordings.public import Labelled, read_database, read_timings
 from fed_ecg.recordings.recording import Floats
 from fed_ecg.recordings.wfdb_records import read_wfdb
-from fed_ecg.training.cohort import Cohort, LabelledRecording
+from fed_ecg.training.pretraining import train_classifier
 from fed_ecg.training.rhythms.learning import SCHEDULES, initial_weights, train_stream
 from fed_ecg.training.rhythms.pools import Pools, Supplies, merged, pools_of_each, timing_pools
-from fed_ecg.training.stages import train_public
 
 FOR_CLASSIFIER = ("DS1", "svdb")
 ALSO_REMEMBERED = ("paced", "vfdb", "cudb")  # by fingerprints, since `run` could score them
@@ -88,16 +87,10 @@ def noise_halves(data: Path | None) -> Iterator[Sequence[Floats]]:
 def train_packaged(recordings: dict[str, list[Labelled]], pools: Pools, seed: int) -> Model:
     """Train the classifier on some of the recordings, and the rhythm network on the pools."""
     config, start = load_config("default", seed=seed), initial_weights(seed)
-    cohort = Cohort(
-        [
-            LabelledRecording(*each, config.architecture.features)
-            for name in FOR_CLASSIFIER
-            for each in recordings[name]
-        ]
-    )
+    openers = [partial(tuple, each) for name in FOR_CLASSIFIER for each in recordings[name]]
     log.info("Training the beat classifier")
     counts = ", ".join(f"{len(some):,} of {name}" for name, some in recordings.items())
-    model = train_public(cohort, config, f"public recordings: {counts}")
+    model = train_classifier(openers, config, f"public recordings: {counts}")
     for recording, _ in (each for name in ALSO_REMEMBERED for each in recordings[name]):
         model = model.having_seen(recording, recording.name)
     log.info("Training the rhythm network")

@@ -10,9 +10,9 @@ from fed_ecg.recordings.formats import Source, as_recording
 from fed_ecg.recordings.labels import read_labels
 from fed_ecg.recordings.recording import Beats, Cover, Labels, Recording
 from fed_ecg.recordings.wfdb_records import record_stem
-from fed_ecg.training.cohort import Cohort
+from fed_ecg.training.labelled import LabelledRecording
 from fed_ecg.training.labelling import check_labels_fit, usable_labels
-from fed_ecg.training.stages import train_personal
+from fed_ecg.training.patient import train_personal
 
 MINUTES = 5
 CONTEXT_SECONDS = 1800  # after the last label, that help to show the patient's ordinary beat
@@ -78,7 +78,9 @@ def personalize(
             "the labels of a review all count, wherever they lie; leave out --minutes"
         )
     labels = usable_labels(recording, labels, minutes or MINUTES)
-    personal = train_personal(start, Cohort.of_one(recording, labels, start.architecture.features))
+    personal = train_personal(
+        start, LabelledRecording(recording, labels, start.architecture.features)
+    )
     if personal is start:
         raise FedEcgError(
             "this model's config has no personal training; leave out --model, or give a model"

@@ -16,12 +16,11 @@ from torch.export import Dim
 from fed_ecg.beats.detection.network import DetectorNetwork, load_detector
 from fed_ecg.beats.detection.quality import FRAME
 from fed_ecg.beats.features.sets import FEATURE_SETS, OUTLINED
-from fed_ecg.config import Architecture
+from fed_ecg.config import RHYTHM, STREAMS, Architecture
 from fed_ecg.files import replacing
 from fed_ecg.graphs import graph_path
-from fed_ecg.model.model import RHYTHM
 from fed_ecg.model.prediction import graph_name
-from fed_ecg.model.rhythms import SKIP, STREAMS, TICK
+from fed_ecg.model.rhythms import SKIP, TICK
 from fed_ecg.recordings.recording import CLASSES
 from fed_ecg.training.networks import NETWORKS, Network
 from fed_ecg.training.rhythms.network import RhythmNetwork

@@ -133,7 +133,7 @@ def set_up(
         raise FedEcgError(f"{path} exists and is not empty; choose another folder")
     if settings.pretraining.model:  # the server's own business, so no bundle names the file
         from fed_ecg.model.model import save_model
-        from fed_ecg.training.stages import public_model
+        from fed_ecg.training.pretraining import public_model
 
         save_model(public_model(settings, []), path / "public.safetensors")
         pretraining = settings.pretraining.model_copy(update={"model": None})

@@ -13,7 +13,7 @@ from fed_ecg.federation.deployment.transport import Patience, SecureTransport
 from fed_ecg.federation.simulation.plan import built_in_records
 from fed_ecg.model.model import Model, load_model, save_model
 from fed_ecg.progress import FLOWER_PREFIX, show_progress
-from fed_ecg.training.stages import public_model
+from fed_ecg.training.pretraining import public_model
 
 app = ServerApp()
 

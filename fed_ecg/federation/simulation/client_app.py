@@ -16,7 +16,9 @@ from fed_ecg.model.model import Model
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.saved_labels import SavedLabels
 from fed_ecg.training.cohort import Cohort
+from fed_ecg.training.labelled import LabelledRecording
 from fed_ecg.training.labelling import usable_labels
+from fed_ecg.training.lessons import Recipe
 
 
 def explain_failures(message: Message, context: Context, handle: Handler) -> Message:
@@ -41,7 +43,7 @@ def prepare(message: Message, context: Context) -> Message:
     config = Config.model_validate_json(str(message.content["settings"]["config"]))
     if not config.patients.questions:
         path = str(message.content["assignment"]["record"])
-        _ = _cohort(context.run_id, path, config, None).features
+        _ = _patient(context.run_id, path, config, None).features
     return Message(RecordDict(), reply_to=message)
 
 
@@ -56,20 +58,30 @@ def enrol(message: Message, context: Context) -> Message:
 def train(message: Message, context: Context) -> Message:
     """Steps d to f."""
     client = _client(context)
-    report = MetricRecord({"beats": client.weight})
+    report = MetricRecord({"evidence": client.evidence})
     if "aggregate" in message.content:
         difference = client.take_in(unpack(message.content.array_records["aggregate"]))
         if not client.config.privacy.epsilon:  # no noise covers it
             report["difference"] = difference
     reply = RecordDict({"report": report})
     if client.config.rounds.share == "beats":  # the `pooled` baseline
-        reply["real"], reply["remixed"] = (pack(vars(each)) for each in client.examples())
+        reply["lessons"] = ConfigRecord(
+            {"paths": [str(each.path) for each in client.cohort.taught]}
+        )
     else:
-        reply["weights"] = pack(client.train(int(str(message.content["round"]["number"]))))
+        number, age = (int(str(message.content["round"][key])) for key in ("number", "age"))
+        reply["weights"] = pack(client.train(number, age))
     checkpoint = client.checkpoint()
     context.state["arrays"] = pack(checkpoint.arrays)
     context.state["facts"] = ConfigRecord(checkpoint.facts)
     return Message(reply, reply_to=message)
+
+
+@app.evaluate("check")
+def check(message: Message, context: Context) -> Message:
+    aggregates = (unpack(message.content.array_records[name]) for name in ("last", "candidate"))
+    mistakes = pack({"mistakes": _client(context).check(*aggregates)})
+    return Message(RecordDict({"check": mistakes}), reply_to=message)
 
 
 @app.evaluate()
@@ -91,8 +103,9 @@ def _client(context: Context) -> Client:
     if config.patients.questions and "review" not in state:
         state["review"] = ConfigRecord({"answers": _answers(path, config, public)})
     answers = str(state["review"]["answers"]) if "review" in state else None
-    cohort = _cohort(context.run_id, path, config, answers)
-    client = Client(config, cohort, public, noise_seed=sum(int(each.digest, 16) for each in cohort))
+    patient = _patient(context.run_id, path, config, answers)
+    cohort = Cohort.of_patient(patient, Recipe(config, public))
+    client = Client(config, cohort, public, noise_seed=int(patient.digest, 16))
     if "facts" in state:
         client.resume(Checkpoint(unpack(state.array_records["arrays"]), dict(state["facts"])))
     return client
@@ -109,7 +122,7 @@ def _answers(path: str, config: Config, model: Model) -> str:
 
 
 @lru_cache(maxsize=48)
-def _cohort(run_id: int, path: str, config: Config, answers: str | None) -> Cohort:
+def _patient(run_id: int, path: str, config: Config, answers: str | None) -> LabelledRecording:
     """Step c: read the record, with the labels of its first X minutes or a review's answers."""
     record, minutes = (
         read_annotated(Path(path), config.patients.lead),
@@ -120,4 +133,4 @@ def _cohort(run_id: int, path: str, config: Config, answers: str | None) -> Coho
         labels = usable_labels(record.recording, labels, minutes)
     else:
         labels = record.labels.until(60 * minutes)
-    return Cohort.of_one(record.recording, labels, config.architecture.features, use_cache=True)
+    return LabelledRecording(record.recording, labels, config.architecture.features, use_cache=True)

@@ -14,12 +14,14 @@ from fed_ecg.recordings.recording import NOT_A_BEAT, UNLABELLED, Beats, Floats, 
 from fed_ecg.reports.run_report import write_example_beats
 from fed_ecg.scoring.ec57 import confusion_matrix
 from fed_ecg.scoring.metrics import Score, calibration_bins
-from fed_ecg.training.cohort import LabelledRecording
+from fed_ecg.training.labelled import LabelledRecording
 
 
 def evaluate_client(client: Client, path: Path, out: Path) -> Score:
     """Training is over when this reads the test labels, and nothing else reads them."""
-    config, model, public, (patient,) = client.config, client.model, client.public, client.cohort
+    config, model, public = client.config, client.model, client.public
+    patient = client.cohort.patient
+    assert patient
     record = read_annotated(path, config.patients.lead)
     fs, span = record.recording.fs, record.test_span(config.patients)
     found, probabilities = _classified(model, patient, span.start / fs, patient.beats.classes)

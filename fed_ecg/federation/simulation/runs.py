@@ -122,7 +122,7 @@ def pretrain(
     the real beats, and with plain cross-entropy in place of the focal loss. The weights are
     cached, so the same records, config and seed are trained on once.
     """
-    from fed_ecg.training.stages import public_model
+    from fed_ecg.training.pretraining import public_model
 
     settings = load_config(config, **({} if seed is None else {"seed": seed}))
     if settings.pretraining.model:

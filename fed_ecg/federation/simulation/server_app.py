@@ -3,6 +3,7 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any, cast
@@ -23,7 +24,7 @@ from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.reports.run_report import write_run_report
 from fed_ecg.reports.tables import run_table
 from fed_ecg.scoring.metrics import cohort_figures
-from fed_ecg.training.stages import public_model
+from fed_ecg.training.pretraining import public_model
 
 METRICS_VERSION = 1
 NODE_DEADLINE_SECONDS = 300
@@ -42,7 +43,9 @@ def main(grid: Grid, context: Context) -> None:
     trim_cache()
     with ThreadPoolExecutor(1) as background:  # the clients read their records during pretraining
         connecting = background.submit(_connect, grid, plan)
-        strategy = PersonalisedStrategy(plan.config, public_model(plan.config, plan.public))
+        public = public_model(plan.config, plan.public)
+        reference = plan.reference()
+        strategy = PersonalisedStrategy(plan.config, public, reference)
     _claim(plan.out)
     transport = connecting.result()
     check_group(plan.config, plan.config.rounds.sample_size(transport.size))
@@ -115,6 +118,7 @@ def _metrics(
         "patients_left_out": [record.name for record in plan.patients[transport.size :]],
         "stopped_by": ("threshold" if strategy.converged else "cap") if strategy.round else None,
         "ending": strategy.ending(),
+        "verdict": strategy.verdict and asdict(strategy.verdict),
         "threshold": plan.config.rounds.threshold,
         "bytes": transport.bytes,
         **cohort_figures(strategy.scores),
@@ -124,8 +128,10 @@ def _metrics(
 
 def _write_results(strategy: PersonalisedStrategy, plan: Plan, metrics: dict[str, Any]) -> None:
     count = strategy.transport.size
-    shared = strategy.shared_model(count)
-    if strategy.round and not plan.private:  # a model for sharing identifies no private patient
+    shared = strategy.shared_model(f"{count} patients")
+    if (
+        strategy.has_learnt and not plan.private
+    ):  # a model for sharing identifies no private patient
         for path in plan.patients[:count]:
             shared = shared.having_seen(read_annotated(path).recording, path.name)
     save_model(strategy.public, plan.out / "models" / "public.safetensors")

@@ -49,6 +49,9 @@ class SimulatedTransport:
         limit = self.plan.config.rounds.limit
         log.info(f"Round {number} of at most {limit}: {clients} clients{largest}")
 
+    def check(self, configure: Configure) -> list[Message]:
+        return self._exchange(configure())
+
     def evaluate(self, configure: Configure) -> list[Message]:
         return self._exchange(configure())
 

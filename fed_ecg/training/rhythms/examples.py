@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from fed_ecg.beats.detection.finder import find_beats
 from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.beats.features.rhythm import rhythm_features
 from fed_ecg.beats.features.sets import OUTLINED
-from fed_ecg.model.rhythms import SKIP, TICK, TICK_RATE
+from fed_ecg.beats.prepare import Prepared
+from fed_ecg.model.rhythms import SKIP, TICK, TICK_RATE, Wave
 from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.recording import (
     FINDINGS,
@@ -25,9 +27,11 @@ from fed_ecg.recordings.recording import (
     RhythmLabel,
     S,
 )
+from fed_ecg.training.rhythms.network import RATE_LIMITS
 from fed_ecg.training.rhythms.truth import QRS_SECONDS, Mask, allowed, before_true_alarm
 from fed_ecg.training.synthesis.arrhythmias import (
     FEWEST_NORMAL_BEATS,
+    Arrhythmia,
     AtrialFibrillation,
     add_arrhythmias,
 )
@@ -35,6 +39,7 @@ from fed_ecg.training.synthesis.remix import (
     ARRHYTHMIAS,
     REMIX_BEATS,
     SIGNAL_TRANSFORMS,
+    AddNoise,
     MixLeads,
     StretchTime,
 )
@@ -67,6 +72,10 @@ MADE_UP = (
     BundleBranchBlock(probability=0.18),
 )
 ON_REAL_TIMES = MADE_UP[-1:]
+WITH_AF = (AtrialFibrillation(probability=0.2), *MADE_UP)  # for lack of real timings
+
+STRIP_SECONDS, NOISY_STRIP_PROBABILITY = 30, 0.08
+DROWNING = AddNoise(log_level=(0, 1.5))
 
 
 @dataclass(frozen=True)
@@ -78,11 +87,34 @@ class Track:
     somewhere: Mask  # (steps,): at least one of these is in VT or VF
     finding: int = UNLABELLED
 
+    @property
+    def steps(self) -> int:
+        return len(self.inputs)
 
-@dataclass(frozen=True)
-class Example:
-    beats: Track | None
-    ticks: Track | None
+    @property
+    def has_vf(self) -> bool:
+        """Of ticks: whether some can only be VF."""
+        return not self.allowed[:, : Wave.VF].any(axis=1).all()
+
+    def load(self) -> "Track":
+        return self
+
+
+class TrackSource(Protocol):
+    """A Track, which may lie on disk until a batch needs it."""
+
+    @property
+    def steps(self) -> int: ...
+    @property
+    def has_vf(self) -> bool: ...
+    def load(self) -> Track: ...
+
+
+class Example(NamedTuple):
+    """A track for each of STREAMS, if it has one."""
+
+    beats: TrackSource | None
+    ticks: TrackSource | None
 
 
 def example(
@@ -115,9 +147,7 @@ def variation(
     length = len(signal)
     if not (labels.finding or labels.alarm):  # these speak of all of it
         length = min(length, RATE * rng.choice(EXCERPT_SECONDS))
-    first = int(
-        np.clip(RATE * _eventful(labels, rng) - rng.integers(length), 0, len(signal) - length)
-    )
+    first = _excerpt_start(labels, len(signal), length, rng)
     clock = Beats(np.ones(1), np.zeros(1, int))
     leads, _ = MixLeads(one_lead_probability=0.35)(signal[first:][:length].T, clock, rng)
     stretch = StretchTime((-0.04, 0.04)) if labels.finding else StretchTime()  # rate is a finding
@@ -130,8 +160,40 @@ def variation(
     return example(varied, found.times, found.unreadable, labels, first / RATE, clock.times[0])
 
 
+def excerpt(prepared: Prepared, labels: Labels, start: float, seconds: float) -> Example:
+    """Describe a part of a recording as it is."""
+    first = int(start * TICK_RATE) * TICK
+    start, times = first / RATE, prepared.times
+    times = times[(times >= start) & (times < start + seconds)] - start
+    lost = [Stretch(a - start, b - start, why) for a, b, why in prepared.unreadable]
+    return example(prepared.signal[first:][: int(seconds * RATE)], times, lost, labels, start)
+
+
+def cut_strip(signal: Floats, labels: Labels, rng: np.random.Generator) -> Example:
+    """Return one lead of half a minute, with the finding that its beats and rhythms imply."""
+    length = min(len(signal), STRIP_SECONDS * RATE)
+    first = _excerpt_start(labels, len(signal), length, rng)
+    start, stop = first / RATE, (first + length) / RATE
+    beats = labels.between(start, stop)
+    leads, _ = MixLeads(one_lead_probability=1)(signal[first:][:length].T, beats, rng)
+    finding, rate = "other", 60 * len(beats) / (stop - start)
+    if rng.random() < NOISY_STRIP_PROBABILITY:
+        finding, (leads, _) = "noisy", DROWNING(leads, beats, rng)
+    elif len(beats) and np.mean(_rhythm_names(beats) == "AF") > 0.5:
+        finding = "AF"
+    elif (beats.classes == N).all() and RATE_LIMITS[0] < rate < RATE_LIMITS[-1]:
+        finding = "normal"
+    strip = np.ascontiguousarray(AddNoise()(leads, beats, rng)[0].T)
+    found = find_beats(array_recording(strip, RATE), strip)
+    return example(strip, found.times, found.unreadable, replace(labels, finding=finding), start)
+
+
 def remix(
-    signal: Floats, beats: Beats, timings: Labels | None, rng: np.random.Generator
+    signal: Floats,
+    beats: Beats,
+    timings: Labels | None,
+    rng: np.random.Generator,
+    made_up: Sequence[Arrhythmia] = MADE_UP,
 ) -> Example | None:
     """Return a patient's beats in a made-up rhythm, or in a real one from another's `timings`."""
     first = rng.integers(max(1, len(beats) - REMIX_BEATS))
@@ -142,7 +204,7 @@ def remix(
         real = _eventful_beats(timings, rng)
         sequence = RealRhythm()(sequence, real.times, real.classes, _rhythm_names(real), rng)
     sequence.classes[sequence.classes == Q] = UNLABELLED  # so that Q means paced
-    add_arrhythmias(sequence, MADE_UP if timings is None else ON_REAL_TIMES, rng)
+    add_arrhythmias(sequence, made_up if timings is None else ON_REAL_TIMES, rng)
     leads, made = sequence.put_together()
     for transform in SIGNAL_TRANSFORMS:
         leads, made = transform(leads, made, rng)
@@ -173,9 +235,13 @@ def timing_example(timings: Labels, rng: np.random.Generator) -> Example:
     return Example(Track(features, answers, np.zeros(len(times), bool)), None)
 
 
-def _eventful(labels: Labels, rng: np.random.Generator) -> float:
-    """Return the time of a change of rhythm, of an ectopic beat, or of anything."""
-    end = max([0, *labels.times[-1:], *(each.stop_s for each in labels.rhythms[-1:])])
+def _excerpt_start(labels: Labels, samples: int, length: int, rng: np.random.Generator) -> int:
+    return int(np.clip(RATE * eventful(labels, rng) - rng.integers(length), 0, samples - length))
+
+
+def eventful(labels: Labels, rng: np.random.Generator) -> float:
+    """Return the time of a change of rhythm, of an ectopic beat, or of anything labelled."""
+    end = max([0, *labels.times[labels.known][-1:], *(each.stop_s for each in labels.rhythms[-1:])])
     changes = [each.start_s for each in labels.rhythms[1:]]
     choices = (changes, labels.times[labels.classes > N], [rng.uniform(0, end)])
     times = choices[rng.choice(len(choices), p=(0.25, 0.3, 0.45))]
@@ -183,7 +249,7 @@ def _eventful(labels: Labels, rng: np.random.Generator) -> float:
 
 
 def _eventful_beats(timings: Labels, rng: np.random.Generator) -> Labels:
-    at = timings.times.searchsorted(_eventful(timings, rng))
+    at = timings.times.searchsorted(eventful(timings, rng))
     first = np.clip(at - rng.integers(REMIX_BEATS), 0, max(0, len(timings) - REMIX_BEATS))
     beats = timings[first : first + REMIX_BEATS]
     start, stop = beats.times[[0, -1]]

@@ -11,12 +11,12 @@ from torch.nn.functional import cross_entropy
 
 from fed_ecg.beats.features.rhythm import COLUMNS as TIMING_COLUMNS
 from fed_ecg.beats.features.sets import OUTLINED
-from fed_ecg.config import Schedule
-from fed_ecg.model.model import RHYTHM, Weights
+from fed_ecg.config import RHYTHM, Schedule
+from fed_ecg.model.model import Weights
 from fed_ecg.model.rhythms import Kind, Rhythm, Wave
 from fed_ecg.recordings.recording import UNLABELLED, Floats
 from fed_ecg.training.loop import descend
-from fed_ecg.training.rhythms.examples import Track
+from fed_ecg.training.rhythms.examples import Track, TrackSource
 from fed_ecg.training.rhythms.network import RhythmNetwork
 from fed_ecg.training.rhythms.pools import Pool, Pools
 
@@ -67,25 +67,32 @@ def initial_weights(seed: int) -> Weights:
 
 
 def train_stream(
-    weights: Weights, stream: str, pools: Pools, schedule: Schedule, rng: np.random.Generator
+    weights: Weights,
+    stream: str,
+    pools: Pools,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    parts: tuple[str, ...] = ("base.", "head."),
 ) -> Weights:
-    """Train the base and head of the "beats" or the "waves" stream, and return their weights."""
+    """Train some parts of the "beats" or the "waves" stream, and return their weights."""
     network = network_of(weights)
     sources = _beat_sources(pools) if stream == "beats" else _tick_sources(pools)
+    if not (sources and schedule.steps):
+        return {}
     in_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))  # a third faster
 
     def loss(_: int) -> Tensor:
         total = torch.zeros(())
         for length, shares in sources.items():
             tracks = [of[i] for of, count in shares for i in rng.integers(len(of), size=count)]
-            batch = _batch(tracks, length, stream, rng)
+            batch = _batch([each.load() for each in tracks], length, stream, rng)
             with torch.autocast("cpu", enabled=in_bfloat16):
                 logits = network(stream, batch.inputs, batch.present)
             logs = [each.float().log_softmax(-1) for each in logits]
             total = total + (beats_loss if stream == "beats" else waves_loss)(batch, *logs)
         return total
 
-    parts = (f"base.{stream}.", f"head.{stream}.")
+    parts = tuple(f"{part}{stream}." for part in parts)
     trained = descend(network, parts, loss, schedule.steps, schedule, STEEPEST)
     return {RHYTHM + name: array for name, array in trained.items()}
 
@@ -133,15 +140,15 @@ def _unconfirmed(logs: Tensor, somewhere: Tensor, count: int) -> Tensor:
     return -ALARM_WEIGHT * (likeliest * (likeliest > IMPOSSIBLE)).sum() / count
 
 
-Sources = Mapping[int, Sequence[tuple[Sequence[Track], int]]]  # by length: tracks, and how many
+Sources = Mapping[int, Sequence[tuple[Sequence[TrackSource], int]]]  # by length; and how many
 
 
 def _beat_sources(pools: Pools) -> Sources:
-    sources: dict[int, list[tuple[Sequence[Track], int]]] = {}
+    sources: dict[int, list[tuple[Sequence[TrackSource], int]]] = {}
     for pool, examples in pools.items():
-        by_length: dict[int, list[Track]] = {}
+        by_length: dict[int, list[TrackSource]] = {}
         for track in (tracks := [each.beats for each in examples if each.beats]):
-            length = SHORT if len(track.inputs) <= SHORT else LONG
+            length = SHORT if track.steps <= SHORT else LONG
             by_length.setdefault(TIMINGS_ALONE if pool is Pool.TIMINGS else length, []).append(
                 track
             )
@@ -154,11 +161,10 @@ def _beat_sources(pools: Pools) -> Sources:
 def _tick_sources(pools: Pools) -> Sources:
     tracks = {pool: [each.ticks for each in pools[pool] if each.ticks] for pool in pools}
     # VF is rare where beats are labelled, and would be lost among those recordings.
-    with_vf = [
-        x for x in tracks.get(Pool.BEATS, ()) if not x.allowed[:, : Wave.VF].any(axis=1).all()
-    ]
+    with_vf = [track for track in tracks.get(Pool.BEATS, ()) if track.has_vf]
     tracks[Pool.STRETCHES] = tracks.get(Pool.STRETCHES, []) + with_vf
-    return {TICKS: [(some, TRACKS[pool][1]) for pool, some in tracks.items() if some]}
+    shares = [(some, TRACKS[pool][1]) for pool, some in tracks.items() if some and TRACKS[pool][1]]
+    return {TICKS: shares} if shares else {}
 
 
 def _batch(tracks: Sequence[Track], length: int, stream: str, rng: np.random.Generator) -> Batch:

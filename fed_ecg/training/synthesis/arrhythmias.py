@@ -122,7 +122,7 @@ class AtrialFibrillation(Arrhythmia):
         conducted = beats[np.isin(edit.classes[beats], (N, S))]
         irregular = pace * rng.lognormal(0, rng.uniform(*self.jitter), len(conducted))
         edit.intervals[conducted] = np.maximum(SHORTEST_SAMPLES, irregular)
-        edit.classes[conducted] = N
+        edit.classes[conducted], edit.rhythms[beats] = N, "AF"
         edit.waves[conducted] -= edit.shapes.p_wave
         edit.waves[beats] += edit.shapes.f_waves(len(beats))
 
