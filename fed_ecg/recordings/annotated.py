@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fed_ecg.cache import digest
 from fed_ecg.config import Patients
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.annotations import beats_of, read_annotations
+from fed_ecg.recordings.folders import Filed
 from fed_ecg.recordings.recording import Beats, Cover, Labels, Recording
 from fed_ecg.recordings.wfdb_records import read_wfdb
 
@@ -46,6 +48,13 @@ class AnnotatedRecord:
             if last and not len(self.beats.between(first / fs, last / fs)):
                 raise FedEcgError(f"{lasts} and has no annotated beat in its {part} minutes")
         return range(start, length)
+
+
+def filed(record: Path) -> Filed:
+    """Describe a database's record, whose signal is in a `.dat` file, without listing its folder."""
+    header, signal, labels = (Path(f"{record}.{kind}") for kind in ("hea", "dat", "atr"))
+    states = [path.stat() for path in (header, signal, labels) if path.is_file()]
+    return Filed(header, digest(record, [(x.st_size, x.st_mtime_ns) for x in states]), (labels,))
 
 
 def read_annotated(record: Path, lead: str | None = None) -> AnnotatedRecord:

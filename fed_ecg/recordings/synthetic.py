@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import wfdb
 
+from fed_ecg.cache import cache_folder, digest
+from fed_ecg.files import writing
 from fed_ecg.recordings.annotations import write_annotations
 from fed_ecg.recordings.recording import Beats, F, Floats, N, S, V
 
@@ -68,6 +70,17 @@ def write_synthetic_patient(record: Path, seed: int, seconds: float) -> None:
         units=["mV", "mV"],
         comments=["Synthetic ECG, not a recording of a person"],
     )
+
+
+def synthetic_records(seeds: range, minutes: float) -> list[Path]:
+    """Return the records of some synthetic patients, which are written to the cache once."""
+    folder = cache_folder() / "synthetic" / digest(Path(__file__).read_bytes(), minutes)
+    records = [folder / f"synthetic-{seed:04}" for seed in seeds]
+    for seed, record in zip(seeds, records, strict=True):
+        if not record.with_suffix(".hea").exists():
+            with writing(record):
+                write_synthetic_patient(record, seed, minutes * 60)
+    return records
 
 
 def _vary(waves: Floats, rng: np.random.Generator) -> Floats:

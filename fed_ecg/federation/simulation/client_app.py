@@ -39,11 +39,12 @@ def size(message: Message, context: Context) -> Message:
 
 @app.query("prepare")
 def prepare(message: Message, context: Context) -> Message:
-    """Make the features ahead of time. They wait in the cache."""
+    """Make ahead of time what needs no S⁰. It waits in the cache."""
     config = Config.model_validate_json(str(message.content["settings"]["config"]))
     if not config.patients.questions:
         path = str(message.content["assignment"]["record"])
-        _ = _patient(context.run_id, path, config, None).features
+        patient = _patient(context.run_id, path, config, None)
+        _ = patient.features, Cohort.of_patient(patient, Recipe(config, None))
     return Message(RecordDict(), reply_to=message)
 
 
@@ -104,8 +105,10 @@ def _client(context: Context) -> Client:
         state["review"] = ConfigRecord({"answers": _answers(path, config, public)})
     answers = str(state["review"]["answers"]) if "review" in state else None
     patient = _patient(context.run_id, path, config, answers)
-    cohort = Cohort.of_patient(patient, Recipe(config, public))
-    client = Client(config, cohort, public, noise_seed=int(patient.digest, 16))
+    kept = _kept(context.run_id, path)
+    if not kept:
+        kept.append(Cohort.of_patient(patient, Recipe(config, public)))
+    client = Client(config, kept[0], public, noise_seed=int(patient.digest, 16))
     if "facts" in state:
         client.resume(Checkpoint(unpack(state.array_records["arrays"]), dict(state["facts"])))
     return client
@@ -119,6 +122,12 @@ def _answers(path: str, config: Config, model: Model) -> str:
     session = Session(record.recording, model, rhythms=bool(model.rhythm))
     ask_oracle(session, record.beats, config.patients.questions or 0)
     return session.saved.model_dump_json()
+
+
+@lru_cache(maxsize=48)
+def _kept(run_id: int, path: str) -> list[Cohort]:
+    """Where a client's cohort stays between messages."""
+    return []
 
 
 @lru_cache(maxsize=48)

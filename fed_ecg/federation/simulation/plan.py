@@ -8,15 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from fed_ecg.cache import cache_folder, digest
-from fed_ecg.config import Config, Synthetic, load_config
+from fed_ecg.config import Config, load_config
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.simulation.leakage import Seen, check_unseen, seen_by
-from fed_ecg.files import writing
-from fed_ecg.recordings import synthetic
-from fed_ecg.recordings.annotated import AnnotatedRecord, read_annotated
+from fed_ecg.recordings.annotated import AnnotatedRecord, filed, read_annotated
 from fed_ecg.recordings.databases import DS1, DS2, folder_records, mitdb_records
 from fed_ecg.recordings.fingerprints import fingerprints
+from fed_ecg.recordings.folders import Filed
+from fed_ecg.recordings.synthetic import synthetic_records
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Choices:
 @dataclass(frozen=True)
 class Plan:
     config: Config
-    public: list[Path]
+    public: list[Filed]
     patients: list[Path]
     out: Path
     private: bool  # whether the patients are the user's own
@@ -66,7 +65,7 @@ class Plan:
         seen = (
             seen_by(model)
             if model
-            else [Seen(p.name, fingerprints(read_annotated(p).recording)) for p in self.public]
+            else [Seen(x.path.stem, fingerprints(x.open()[0])) for x in self.public]
         )
         for path in self.patients:
             record = read_annotated(path, self.config.patients.lead)
@@ -91,14 +90,17 @@ def make_plan(choices: Choices) -> Plan:
 
 def built_in_records(
     config: Config, data: Path | None, with_patients: bool
-) -> tuple[list[Path], list[Path]]:
+) -> tuple[list[Filed], list[Path]]:
     """Return the public records and the patients: DS1 and DS2, or synthetic ones."""
-    if config.synthetic:
-        return _synthetic_records(config.synthetic)
-    public = () if config.pretraining.model else DS1
-    names = public + DS2 * with_patients
-    records = mitdb_records(names, data) if names else []
-    return records[: len(public)], records[len(public) :]
+    if made := config.synthetic:
+        count = made.public_records
+        records = synthetic_records(range(count + made.patients * with_patients), made.minutes)
+    else:
+        count = 0 if config.pretraining.model else len(DS1)
+        names = DS1[:count] + DS2 * with_patients
+        records = mitdb_records(names, data) if names else []
+    public = [] if config.pretraining.model else records[:count]
+    return [filed(record) for record in public], records[count:]
 
 
 def federation_of(clients: int) -> str:
@@ -112,23 +114,6 @@ def unused_folder(chosen: Path | None, name: str) -> Path:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise FedEcgError(f"{folder} exists and is not empty; choose another --out, or delete it")
     return folder
-
-
-def _synthetic_records(settings: Synthetic) -> tuple[list[Path], list[Path]]:
-    folder = (
-        cache_folder()
-        / "synthetic"
-        / digest(Path(synthetic.__file__).read_bytes(), settings.minutes)
-    )
-    records = [
-        folder / f"synthetic-{seed:04}"
-        for seed in range(settings.public_records + settings.patients)
-    ]
-    for seed, record in enumerate(records):
-        if not record.with_suffix(".hea").exists():
-            with writing(record):
-                synthetic.write_synthetic_patient(record, seed, settings.minutes * 60)
-    return records[: settings.public_records], records[settings.public_records :]
 
 
 def _check_signal(record: AnnotatedRecord) -> None:

@@ -17,6 +17,7 @@ from fed_ecg.federation.simulation.plan import (
 )
 from fed_ecg.files import write_text
 from fed_ecg.progress import log, quietly
+from fed_ecg.recordings.annotated import filed
 from fed_ecg.recordings.databases import folder_records
 from fed_ecg.scoring.comparison import compare_runs
 
@@ -134,7 +135,7 @@ def pretrain(
         raise FedEcgError(
             f"with config {config} nothing would be trained; set pretraining.steps or epochs"
         )
-    extra = [record for folder in also for record in folder_records(Path(folder))]
+    extra = [filed(record) for folder in also for record in folder_records(Path(folder))]
     public, _ = built_in_records(settings, Path(data) if data else None, with_patients=False)
     return public_model(settings, public + extra)
 

@@ -14,6 +14,7 @@ from flwr.serverapp import Grid, ServerApp
 from fed_ecg.cache import trim_cache
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.privacy import check_group
+from fed_ecg.federation.reference import default_reference
 from fed_ecg.federation.simulation.plan import Choices, Plan, federation_of, make_plan
 from fed_ecg.federation.simulation.transport import SimulatedTransport
 from fed_ecg.federation.strategy import PersonalisedStrategy
@@ -37,14 +38,14 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     show_progress(FLOWER_PREFIX)
     started = time.monotonic()
-    plan = make_plan(Choices.from_run_config(context.run_config))
+    plan = make_plan(choices := Choices.from_run_config(context.run_config))
     plan.check_records()
     _check_writable(plan.out)
     trim_cache()
     with ThreadPoolExecutor(1) as background:  # the clients read their records during pretraining
         connecting = background.submit(_connect, grid, plan)
         public = public_model(plan.config, plan.public)
-        reference = plan.reference()
+        reference = default_reference(plan.config, choices.data, plan.public)
         strategy = PersonalisedStrategy(plan.config, public, reference)
     _claim(plan.out)
     transport = connecting.result()
