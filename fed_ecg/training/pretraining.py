@@ -22,10 +22,14 @@ from fed_ecg.training.loop import initial_weights, train
 from fed_ecg.training.rhythms import learning
 
 MOST_REMIXES, MOST_BEATS = 4000, 400_000  # of all recordings together, as memory holds them
+MOST_NAMED = 100  # of them, in what a model says that it was trained on
 
 
-def public_model(config: Config, files: Sequence[Filed]) -> Model:
-    """Pretrain S⁰ on labelled recordings, or load the model that the config names."""
+def public_model(config: Config, files: Sequence[Filed], private: Sequence[Filed] = ()) -> Model:
+    """Pretrain S⁰ on labelled recordings, or load the model that the config names.
+
+    The model counts the `private` recordings and holds their fingerprints, but not their names.
+    """
     if file := config.pretraining.model_file:
         model = load_model(file)
         if model.architecture != config.architecture:
@@ -37,10 +41,17 @@ def public_model(config: Config, files: Sequence[Filed]) -> Model:
             )
         return replace(model, personal=config.personal)
     kind = "synthetic" if config.synthetic else "public"
-    log.info(f"Pretraining on {len(files):,} {kind} records")
-    names = ", ".join(file.path.stem for file in files)
-    model = train_classifier([file.open for file in files], config, f"{kind} records {names}")
-    return model.with_weights(_rhythm_network(config, files)) if config.rhythms else model
+    more = f" and {len(private):,} other recordings" * bool(private)
+    log.info(f"Pretraining on {len(files):,} {kind} records{more}")
+    named = f"{kind} records {', '.join(file.path.stem for file in files)}"
+    data = named if len(files) <= MOST_NAMED else f"{len(files):,} {kind} records"
+    openers = [file.open for file in files] + [partial(_nameless, file) for file in private]
+    model = train_classifier(openers, config, data)
+    if private:
+        model = model.also_trained_on(f"{len(private):,} other labelled recordings")
+    if config.rhythms:
+        model = model.with_weights(_rhythm_network(config, [*files, *private]))
+    return model
 
 
 def public_cohort(config: Config, files: Sequence[Filed]) -> Cohort:
@@ -86,6 +97,11 @@ def train_classifier(openers: Sequence[Callable[[], Labelled]], config: Config, 
     return model.with_weights(
         cached(compute, config.architecture, schedule, seed, *having.values())
     )
+
+
+def _nameless(file: Filed) -> Labelled:
+    recording, labels = file.open()
+    return replace(recording, name="a recording of --also"), labels
 
 
 def _rhythm_network(config: Config, files: Sequence[Filed]) -> Arrays:
