@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from fed_ecg.analysis.monitor import Monitor as Monitor
     from fed_ecg.analysis.result import Analysis as Analysis
     from fed_ecg.errors import FedEcgError as FedEcgError
-    from fed_ecg.federation.simulation.runs import compare as compare
+    from fed_ecg.federation.simulation.comparing import compare as compare
     from fed_ecg.federation.simulation.runs import pretrain as pretrain
     from fed_ecg.federation.simulation.runs import run as run
     from fed_ecg.model.export import export as export
@@ -27,7 +27,7 @@ _HOMES = {
     "FedEcgError": "errors",
     "Monitor": "analysis.monitor",
     "analyze": "analysis.analyze",
-    "compare": "federation.simulation.runs",
+    "compare": "federation.simulation.comparing",
     "export": "model.export",
     "load_model": "model.model",
     "personalize": "training.personalize",

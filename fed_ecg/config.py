@@ -137,6 +137,12 @@ class Guard(Settings):
     tolerance: float = Field(default=0.02, ge=0, le=10)
 
 
+class Sites(Settings):
+    """With these, a run that is given no clients deals the public databases out to sites."""
+
+    most_recordings: int | None = Field(default=None, ge=3)  # of each database, for a quick trial
+
+
 class Privacy(Settings):
     """docs/deployment.md explains these. An `epsilon` turns on differential privacy."""
 
@@ -159,6 +165,7 @@ class Config(Settings):
     privacy: Privacy = Privacy()
     # A deployment knows its config again by the `repr`, so later sections stay out of that.
     rhythms: Rhythms | None = Field(default=None, repr=False)
+    sites: Sites | None = Field(default=None, repr=False)
     guard: Guard = Field(default=Guard(), repr=False)
 
     @property

@@ -15,15 +15,26 @@ commands = typer.Typer()
 Config = Annotated[
     str,
     Option(
-        help="default, extended, patent, demo, review, public, local, fedavg, pooled, or a TOML file."
+        help="default, extended, patent, demo, review, public, local, fedavg, pooled, sites,"
+        " sites-local, sites-pooled, or a TOML file."
     ),
 ]
 Seed = Annotated[int | None, Option(min=0, help="Default: the config's.")]
 Data = Annotated[
-    Path | None, Option(help="The MIT-BIH folder. Default: FED_ECG_DATA, or a cached download.")
+    Path | None,
+    Option(
+        help="The MIT-BIH folder, or a folder of databases. Default: FED_ECG_DATA, or a cached"
+        " download."
+    ),
 ]
 Clients = Annotated[
-    Path | None, Option(help="A folder of annotated WFDB records: the patients, in place of DS2.")
+    Path | None, Option(help="A folder with a recording for each patient, in place of DS2.")
+]
+Sites = Annotated[
+    Path | None, Option(help="A folder with a subfolder of recordings and labels for each site.")
+]
+Test = Annotated[
+    Path | None, Option(help="A folder of other patients, to score the models of --sites on.")
 ]
 Out = Annotated[Path | None, Option(help="A new or empty folder. Default: one under runs/.")]
 
@@ -33,12 +44,14 @@ def run(
     config: Config = "default",
     data: Data = None,
     clients: Clients = None,
+    sites: Sites = None,
+    test: Test = None,
     engine: Annotated[Literal["local", "ray"], Option(help="One process, or Ray.")] = "local",
     seed: Seed = None,
     out: Out = None,
 ) -> None:
-    """Pretrain a public model, federate the patients, and score their beats."""
-    fed_ecg.run(config, data, clients, engine, seed, out)
+    """Pretrain a public model, federate patients or sites, and score their models."""
+    fed_ecg.run(config, data, clients, engine, seed, out, sites, test)
 
 
 @commands.command()
@@ -50,15 +63,21 @@ def compare(
     seeds: Annotated[int, Option(min=1, max=100, help="How many seeds, counted from 0.")] = 5,
     data: Data = None,
     clients: Clients = None,
+    sites: Sites = None,
+    test: Test = None,
     against: Annotated[
-        str | None, Option(help="The reference. Default: local, or the first.")
+        str | None, Option(help="The reference. Default: local, sites-local, or the first.")
     ] = None,
-    out: Out = None,
+    out: Annotated[
+        Path | None,
+        Option(help="A new folder, or a comparison's to go on in. Default: under runs/."),
+    ] = None,
 ) -> None:
     """Run several configs with several seeds, and print one table."""
     from fed_ecg.reports.tables import comparison_table
 
-    print(comparison_table(fed_ecg.compare(configs, range(seeds), data, clients, against, out)))
+    comparison = fed_ecg.compare(configs, range(seeds), data, clients, against, out, sites, test)
+    print(comparison_table(comparison))
 
 
 @commands.command()
@@ -67,7 +86,7 @@ def pretrain(
     config: Config = "default",
     data: Data = None,
     also: Annotated[
-        list[Path] | None, Option(help="A folder of annotated WFDB records to learn from too.")
+        list[Path] | None, Option(help="A folder of labelled recordings to learn from too.")
     ] = None,
     seed: Seed = None,
 ) -> None:

@@ -1,4 +1,4 @@
-"""A WFDB record with its reference annotations, split into a training and a test part."""
+"""A recording with its reference annotations, split into a training and a test part."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 from fed_ecg.cache import digest
 from fed_ecg.config import Patients
 from fed_ecg.errors import FedEcgError
-from fed_ecg.recordings.annotations import beats_of, read_annotations
+from fed_ecg.recordings.annotations import annotations_of, beats_of, read_annotations
 from fed_ecg.recordings.folders import Filed
+from fed_ecg.recordings.labels import HOLE
 from fed_ecg.recordings.recording import Beats, Cover, Labels, Recording
 from fed_ecg.recordings.wfdb_records import read_wfdb
 
@@ -57,6 +58,23 @@ def filed(record: Path) -> Filed:
     return Filed(header, digest(record, [(x.st_size, x.st_mtime_ns) for x in states]), (labels,))
 
 
+def is_annotated(file: Filed, lead: str | None = None) -> bool:
+    """Tell whether a recording's beats are labelled to its end."""
+    recording, labels = file.open(lead=lead)
+    # A WFDB annotator marks every beat, though it may start late or leave noise out.
+    reaches_end = _is_wfdb(file) and (labels.times > recording.seconds - 2 * HOLE).any()
+    return bool(labels.cover is Cover.RECORDING or reaches_end)
+
+
+def open_annotated(file: Filed, lead: str | None = None) -> AnnotatedRecord:
+    """Open a recording of any format that `is_annotated`."""
+    if _is_wfdb(file):  # its marks of noise and VF count in scoring
+        return read_annotated(file.path.with_suffix(""), lead)
+    recording, labels = file.open(lead=lead)
+    beats = Beats(labels.times, labels.classes)
+    return AnnotatedRecord(recording, annotations_of(beats, recording.fs), beats)
+
+
 def read_annotated(record: Path, lead: str | None = None) -> AnnotatedRecord:
     """Open a WFDB record and its `.atr` file."""
     recording = read_wfdb(record, lead)
@@ -69,3 +87,9 @@ def read_annotated(record: Path, lead: str | None = None) -> AnnotatedRecord:
             f"record {record} is truncated: its annotations go on after its signal ends"
         )
     return AnnotatedRecord(recording, annotations, beats)
+
+
+def _is_wfdb(file: Filed) -> bool:
+    """Tell whether a header and its `.atr` say all about a recording."""
+    has_atr_alone = file.label_files == (file.path.with_suffix(".atr"),)
+    return file.path.suffix == ".hea" and has_atr_alone and not file.alarm

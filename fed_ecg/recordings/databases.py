@@ -74,13 +74,27 @@ def database_folder(name: str, data: Path | None = None) -> Path:
 
 
 def mitdb_records(names: Sequence[str], data: Path | None) -> list[Path]:
-    """Return MIT-BIH records from `data`, else from FED_ECG_DATA, else from a cached download."""
+    """Return MIT-BIH records from `data`, else from FED_ECG_DATA, else from a cached download.
+
+    Either may name MIT-BIH's own folder, or a folder of databases.
+    """
     folder = Path(
         data or os.environ.get("FED_ECG_DATA") or _download_records(DATABASES["mitdb"], names)
     )
     if not folder.is_dir():
         raise FedEcgError(f"there is no folder {folder}; --data or FED_ECG_DATA names MIT-BIH's")
+    if not _has_records(folder):
+        with suppress(FedEcgError):  # reading a record will say that it is missing
+            folder = database_folder("mitdb", folder)
     return [folder.resolve() / name for name in names]
+
+
+def databases_at(data: Path | None) -> Path | None:
+    """Return the folder of databases that `data` or FED_ECG_DATA is, or has MIT-BIH's folder in."""
+    if not (named := data or os.environ.get("FED_ECG_DATA")):
+        return None
+    folder = Path(os.path.abspath(named))  # noqa: PTH100  # what lies beside a link counts
+    return folder.parents[folder.name == VERSION] if _has_records(folder) else folder
 
 
 def folder_records(folder: Path) -> list[Path]:
@@ -105,12 +119,16 @@ def folder_records(folder: Path) -> list[Path]:
 def _find(data: Path, local: str, database: Database) -> Path:
     for name, version in product((local, database.physionet), ("", VERSION)):
         for folder in (data / name / version, data / name / version / (database.archive or "")):
-            if any(folder.glob("*.hea")):
+            if _has_records(folder):
                 return folder.resolve()
     raise FedEcgError(
         f"{data} has no records in {local}/; put PhysioNet's {database.physionet} there, or leave"
         " out --data to download it"
     )
+
+
+def _has_records(folder: Path) -> bool:
+    return any(folder.glob("*.hea"))
 
 
 def _listed(database: Database) -> list[str]:

@@ -12,7 +12,8 @@ from fed_ecg.files import write_text
 from fed_ecg.recordings.recording import CLASSES, Beats, Integers, Recording
 from fed_ecg.reports.charts import CLASS_COLOURS, bar_chart, line_chart, overlay
 from fed_ecg.reports.page import render
-from fed_ecg.reports.tables import caveats, percent
+from fed_ecg.reports.site_tables import HEADINGS, figure_tables, holdings_table
+from fed_ecg.reports.tables import caveats, percent, verdict
 
 MOST_PATIENTS = 60  # in the chart and the example beats; the table has all
 WAVE_SECONDS = np.linspace(-0.4, 0.5, 110)  # around an example beat
@@ -21,21 +22,33 @@ EXAMPLES = 3  # of each patient, for each pair of true and called class
 
 def write_run_report(metrics: dict[str, Any], folder: Path) -> None:
     """Write `report.html` from the metrics and the example beats that the clients left."""
+    sites = [holdings_table(metrics["sites"])] if metrics["sites"] else []
+    common = {
+        "run": metrics,
+        "caveats": caveats(metrics),
+        "verdict": verdict(metrics),
+        "headings": HEADINGS,
+        "convergence": _convergence(metrics),
+    }
+    if "patients" in metrics:
+        page = render("run.html", **common, tables=sites, **_of_patients(metrics, folder))
+    else:
+        page = render("sites.html", **common, tables=figure_tables(metrics) + sites)
+    write_text(folder / "report.html", page)
+
+
+def _of_patients(metrics: dict[str, Any], folder: Path) -> dict[str, Any]:
     patients = dict(list(metrics["patients"].items())[:MOST_PATIENTS])
     errors = {
         "public": [patient["public"]["errors"] for patient in patients.values()],
         "personal": [patient["errors"] for patient in patients.values()],
     }
-    page = render(
-        "run.html",
-        run=metrics,
-        percent=percent,
-        caveats=caveats(metrics),
-        errors=bar_chart(list(patients), errors, "Record", "Errors", colours={"public": "#aab4c0"}),
-        convergence=_convergence(metrics),
-        examples=_examples([folder / "examples" / f"{name}.json" for name in patients]),
-    )
-    write_text(folder / "report.html", page)
+    colours = {"public": "#aab4c0"}
+    return {
+        "percent": percent,
+        "errors": bar_chart(list(patients), errors, "Record", "Errors", colours=colours),
+        "examples": _examples([folder / "examples" / f"{name}.json" for name in patients]),
+    }
 
 
 def write_example_beats(path: Path, recording: Recording, found: Beats, truth: Integers) -> None:

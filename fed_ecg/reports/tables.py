@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from fed_ecg.reports.site_tables import Table, comparison_rows, figure_tables
+
 SYNTHETIC = "SYNTHETIC data: these figures say nothing about real ECG."
 REVIEWED = (
     "REVIEW protocol: the reference answered questions about chosen beats, test beats among them,"
@@ -16,7 +18,13 @@ def percent(value: float | None) -> str:
 
 def caveats(results: dict[str, Any]) -> list[str]:
     """Say what a reader of a run's or a comparison's figures must know."""
-    return [SYNTHETIC] * results["synthetic"] + [REVIEWED] * (results.get("protocol") == "review")
+    reviewed = [REVIEWED] * (results.get("protocol") == "review")
+    return [SYNTHETIC] * results["synthetic"] + reviewed + results.get("notes", [])
+
+
+def verdict(metrics: dict[str, Any]) -> str:
+    """Say what the guard made of a run's last aggregate, if there was one."""
+    return f"The guard's verdict: {metrics['verdict']['reason']}." if metrics["verdict"] else ""
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
@@ -30,24 +38,40 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 def run_table(metrics: dict[str, Any]) -> str:
     """Summarise one run: the public model against the personal ones."""
+    lines = _patient_lines(metrics) if "patients" in metrics else _site_lines(metrics)
+    return "\n".join(filter(None, [*lines, verdict(metrics), *caveats(metrics)]))
+
+
+def _site_lines(metrics: dict[str, Any]) -> list[str]:
+    heading = f"{metrics['config']}, seed {metrics['seed']}: {len(metrics['sites'])} sites"
+    return [heading, *(f"\n{x.title}\n{_text(x)}" for x in figure_tables(metrics))]
+
+
+def _text(figures: Table) -> str:
+    cells = table(figures.header, figures.rows) if figures.rows else ""
+    return "\n\n".join(filter(None, [cells, figures.remark]))
+
+
+def _patient_lines(metrics: dict[str, Any]) -> list[str]:
     header = ["Model", "Errors", *(f"{c} {rate}" for c in "SVF" for rate in ("Se", "+P", "F1"))]
     rows = [
         [name, f"{figures['errors']:,}", *(percent(x) for c in "SVF" for x in figures[c].values())]
         for name, figures in (("public", metrics["public"]), ("personal", metrics))
     ]
     rest = metrics["S_without_largest"]
-    lines = [
+    return [
         f"{metrics['config']}, seed {metrics['seed']}: {metrics['beats']:,} beats"
         f" of {len(metrics['patients'])} patients",
         table(header, rows),
         f"S F1 without record {rest['record']}: {percent(rest['f1'])}."
         f" Calibration error: {metrics['calibration_error']:.2f} %.",
     ]
-    return "\n".join(lines + caveats(metrics))
 
 
 def comparison_table(comparison: dict[str, Any]) -> str:
     """Summarise several configs: means over seeds, and changes with their 95 % intervals."""
+    if comparison.get("protocol") == "sites":
+        return "\n".join([_text(comparison_rows(comparison)), *caveats(comparison)])
 
     def change(estimate: dict[str, Any], digits: int) -> str:
         values = estimate["change"], *estimate["interval"]

@@ -1,1 +1,1 @@
-"""Predicted beats against reference beats, by ANSI/AAMI EC57."""
+"""What models found against the reference: beats by ANSI/AAMI EC57, and rhythms."""

@@ -63,9 +63,10 @@ class Alarm(NamedTuple):
 def episode_figures(recordings: Sequence[Scored]) -> dict[str, dict[str, Any]]:
     """Return the gross figures of each of GROUPS, with shares in per cent.
 
-    `se`, `ppv` and `f1` are by duration, of the reference's `seconds`. Of its `episodes`, `seen`
-    overlap a found one, which is `episode_se`. `false_episodes` overlap none of the reference's,
-    and `false_per_day` is their number in 24 hours that are not noise.
+    `se`, `ppv` and `f1` are by duration, of the reference's `seconds`, and `wrong_seconds` are
+    missed or false. Of its `episodes`, `seen` overlap a found one, which is `episode_se`.
+    `false_episodes` overlap none of the reference's, and `false_per_day` is their number in 24 hours
+    that are not noise.
     """
     figures = {}
     for group, (rhythms, least_seconds) in GROUPS.items():
@@ -76,6 +77,7 @@ def episode_figures(recordings: Sequence[Scored]) -> dict[str, dict[str, Any]]:
         figures[group] = {
             "seconds": counts["present"] / TICKS,
             **rates(counts["hits"], counts["present"], counts["called"]),
+            "wrong_seconds": (counts["present"] + counts["called"] - 2 * counts["hits"]) / TICKS,
             "episodes": counts["episodes"],
             "seen": counts["seen"],
             "episode_se": _percent(counts["seen"], counts["episodes"]),

@@ -1,7 +1,9 @@
 """The ClientApp of a simulation. Flower's context holds a client's checkpoint between messages."""
 
+import json
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
 from flwr.app import ConfigRecord, Context, Error, Message, MetricRecord, RecordDict
 from flwr.clientapp import ClientApp
@@ -10,10 +12,12 @@ from fed_ecg.config import Config
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.checkpoint import Checkpoint
 from fed_ecg.federation.client import Client
-from fed_ecg.federation.simulation.evaluation import evaluate_client
+from fed_ecg.federation.simulation.evaluation import evaluate_patient, evaluate_site
+from fed_ecg.federation.simulation.holdings import HOLDING, Holding
 from fed_ecg.federation.transport import Handler, pack, unpack
 from fed_ecg.model.model import Model
-from fed_ecg.recordings.annotated import read_annotated
+from fed_ecg.recordings.annotated import open_annotated
+from fed_ecg.recordings.folders import Filed
 from fed_ecg.recordings.saved_labels import SavedLabels
 from fed_ecg.training.cohort import Cohort
 from fed_ecg.training.labelled import LabelledRecording
@@ -41,16 +45,16 @@ def size(message: Message, context: Context) -> Message:
 def prepare(message: Message, context: Context) -> Message:
     """Make ahead of time what needs no S⁰. It waits in the cache."""
     config = Config.model_validate_json(str(message.content["settings"]["config"]))
-    if not config.patients.questions:
-        path = str(message.content["assignment"]["record"])
-        patient = _patient(context.run_id, path, config, None)
-        _ = patient.features, Cohort.of_patient(patient, Recipe(config, None))
+    holding, recipe = _holding(message.content), Recipe(config, None)
+    if not (holding.is_patient and config.patients.questions):
+        cohort = _cohort(context.run_id, holding, recipe, None)
+        _ = cohort.patient and cohort.patient.features
     return Message(RecordDict(), reply_to=message)
 
 
 @app.query("enrol")
 def enrol(message: Message, context: Context) -> Message:
-    """Step b: keep S⁰, and the name of this client's record."""
+    """Step b: keep S⁰, and the names of this client's files."""
     context.state.update(message.content)
     return Message(RecordDict(), reply_to=message)
 
@@ -59,7 +63,7 @@ def enrol(message: Message, context: Context) -> Message:
 def train(message: Message, context: Context) -> Message:
     """Steps d to f."""
     client = _client(context)
-    report = MetricRecord({"evidence": client.evidence})
+    report = MetricRecord({"evidence": list(map(float, client.evidence))})
     if "aggregate" in message.content:
         difference = client.take_in(unpack(message.content.array_records["aggregate"]))
         if not client.config.privacy.epsilon:  # no noise covers it
@@ -89,10 +93,16 @@ def check(message: Message, context: Context) -> Message:
 def evaluate(message: Message, context: Context) -> Message:
     """Step g."""
     client = _client(context)
-    client.finish(unpack(message.content.array_records.get("aggregate")))
-    record, out = (Path(str(context.state["assignment"][key])) for key in ("record", "out"))
-    score = evaluate_client(client, record, out)
-    return Message(RecordDict({"score": pack(vars(score))}), reply_to=message)
+    aggregate = unpack(message.content.array_records.get("aggregate"))
+    client.finish(aggregate)
+    holding, out = _holding(context.state), Path(str(context.state["assignment"]["out"]))
+    if holding.is_patient:
+        score = evaluate_patient(client, holding, out)
+        return Message(RecordDict({"score": pack(vars(score))}), reply_to=message)
+    summary = ConfigRecord(
+        {"json": json.dumps(evaluate_site(client, aggregate, holding.name, out))}
+    )
+    return Message(RecordDict({"site": summary}), reply_to=message)
 
 
 def _client(context: Context) -> Client:
@@ -100,43 +110,51 @@ def _client(context: Context) -> Client:
     config = Config.model_validate_json(str(settings["config"]))
     weights = unpack(state.array_records["public"])
     public = Model(weights, config.architecture, config.personal, str(settings["trained_on"]))
-    path = str(state["assignment"]["record"])
-    if config.patients.questions and "review" not in state:
-        state["review"] = ConfigRecord({"answers": _answers(path, config, public)})
+    holding = _holding(state)
+    if holding.is_patient and config.patients.questions and "review" not in state:
+        state["review"] = ConfigRecord({"answers": _answers(holding.files[0], config, public)})
     answers = str(state["review"]["answers"]) if "review" in state else None
-    patient = _patient(context.run_id, path, config, answers)
-    kept = _kept(context.run_id, path)
+    kept = _kept(context.run_id, holding.name)
     if not kept:
-        kept.append(Cohort.of_patient(patient, Recipe(config, public)))
-    client = Client(config, kept[0], public, noise_seed=int(patient.digest, 16))
+        kept.append(_cohort(context.run_id, holding, Recipe(config, public), answers))
+    cohort = kept[0]
+    identity = cohort.patient.digest if cohort.patient else cohort.labels_digest()
+    client = Client(config, cohort, public, noise_seed=int(identity, 16))
     if "facts" in state:
         client.resume(Checkpoint(unpack(state.array_records["arrays"]), dict(state["facts"])))
     return client
 
 
-def _answers(path: str, config: Config, model: Model) -> str:
+def _holding(content: RecordDict) -> Holding:
+    return HOLDING.validate_json(cast(bytes, content["assignment"]["holding"]))
+
+
+def _cohort(run_id: int, holding: Holding, recipe: Recipe, answers: str | None) -> Cohort:
+    if holding.is_patient:
+        return Cohort.of_patient(_patient(run_id, holding.files[0], recipe.config, answers), recipe)
+    return Cohort.of_files(holding.files, recipe, lead=recipe.config.patients.lead)
+
+
+def _answers(file: Filed, config: Config, model: Model) -> str:
     """Have the record's annotations answer a review's questions, and return the saved labels."""
     from fed_ecg.reviewing.session import Session, ask_oracle
 
-    record = read_annotated(Path(path), config.patients.lead)
+    record = open_annotated(file, config.patients.lead)
     session = Session(record.recording, model, rhythms=bool(model.rhythm))
     ask_oracle(session, record.beats, config.patients.questions or 0)
     return session.saved.model_dump_json()
 
 
 @lru_cache(maxsize=48)
-def _kept(run_id: int, path: str) -> list[Cohort]:
+def _kept(run_id: int, name: str) -> list[Cohort]:
     """Where a client's cohort stays between messages."""
     return []
 
 
 @lru_cache(maxsize=48)
-def _patient(run_id: int, path: str, config: Config, answers: str | None) -> LabelledRecording:
+def _patient(run_id: int, file: Filed, config: Config, answers: str | None) -> LabelledRecording:
     """Step c: read the record, with the labels of its first X minutes or a review's answers."""
-    record, minutes = (
-        read_annotated(Path(path), config.patients.lead),
-        config.patients.train_minutes,
-    )
+    record, minutes = open_annotated(file, config.patients.lead), config.patients.train_minutes
     if answers:
         labels = SavedLabels.model_validate_json(answers).beats()
         labels = usable_labels(record.recording, labels, minutes)

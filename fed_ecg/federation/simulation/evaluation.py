@@ -1,28 +1,33 @@
-"""Step g at a simulated client: classify the last Y minutes, write the outputs, score them."""
+"""Step g at a simulated client: write its outputs, and score them on its own labels."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from fed_ecg.analysis.classify import classify
 from fed_ecg.federation.client import Client
-from fed_ecg.model.model import Model, save_model
+from fed_ecg.federation.simulation.holdings import Holding
+from fed_ecg.federation.simulation.plan import model_file
+from fed_ecg.federation.triage import write_review_next
+from fed_ecg.model.model import Model, Weights, save_model
 from fed_ecg.model.prediction import predict
-from fed_ecg.recordings.annotated import read_annotated
+from fed_ecg.recordings.annotated import open_annotated
 from fed_ecg.recordings.annotations import write_annotations
 from fed_ecg.recordings.recording import NOT_A_BEAT, UNLABELLED, Beats, Floats, Integers
 from fed_ecg.reports.run_report import write_example_beats
 from fed_ecg.scoring.ec57 import confusion_matrix
 from fed_ecg.scoring.metrics import Score, calibration_bins
+from fed_ecg.training.exam import TASKS, mistakes
 from fed_ecg.training.labelled import LabelledRecording
 
 
-def evaluate_client(client: Client, path: Path, out: Path) -> Score:
-    """Training is over when this reads the test labels, and nothing else reads them."""
+def evaluate_patient(client: Client, holding: Holding, out: Path) -> Score:
+    """Classify the last Y minutes. Training is over when this reads their labels."""
     config, model, public = client.config, client.model, client.public
     patient = client.cohort.patient
     assert patient
-    record = read_annotated(path, config.patients.lead)
+    record = open_annotated(holding.files[0], config.patients.lead)
     fs, span = record.recording.fs, record.test_span(config.patients)
     found, probabilities = _classified(model, patient, span.start / fs, patient.beats.classes)
     found_by_public, _ = _classified(public, patient, span.start / fs)
@@ -31,16 +36,40 @@ def evaluate_client(client: Client, path: Path, out: Path) -> Score:
 
     if model.trained_on != public.trained_on:
         model = model.having_seen(record.recording)
-    save_model(model, out / "models" / f"{path.name}.safetensors")
-    write_annotations(out / "annotations" / f"{path.name}.fed", found, fs)
+    save_model(model, model_file(out, holding.name))
+    write_annotations(out / "annotations" / f"{holding.name}.fed", found, fs)
     examples = Beats(times[real], found.classes[real]), truth[real]
-    write_example_beats(out / "examples" / f"{path.name}.json", record.recording, *examples)
+    write_example_beats(out / "examples" / f"{holding.name}.json", record.recording, *examples)
     return Score(
         personal=confusion_matrix(record.annotations, found, fs, span),
         public=confusion_matrix(record.annotations, found_by_public, fs, span),
         escape_as_s=confusion_matrix(record.annotations, found, fs, span, escape_as_s=True),
         calibration=calibration_bins(probabilities, truth),
     )
+
+
+def evaluate_site(client: Client, aggregate: Weights, name: str, out: Path) -> dict[str, Any]:
+    """Write a site's model and what it should review next. Return what its held-out labels say."""
+    cohort, public, own = client.cohort, client.public, client.model
+    shared = public.with_weights(aggregate)
+    if own.trained_on != public.trained_on:
+        marks = frozenset(mark for each in cohort.taught for mark in each.facts.marks)
+        own = own.knowing(marks, "its own site")
+    save_model(own, model_file(out, name))
+    write_review_next(out / "sites" / name / "review-next.csv", own, cohort)
+    models = {"public": public, "shared": shared, "own": own}
+    wrong = {key: mistakes(model, cohort.held_out) for key, model in models.items()}
+    refused = client.trial and client.trial.worse(client.config.guard.tolerance)
+    unfitted = "shared, as its own was worse" if refused else "shared"
+    return {
+        "recordings": {x: len(getattr(cohort, x)) for x in ("taught", "held_out", "unlabelled")},
+        "model": unfitted if own.digest == shared.digest else "its own",
+        "mistakes": {
+            task: {key: round(each[index]) for key, each in wrong.items()}
+            for index, task in enumerate(TASKS)
+            if cohort.held_out
+        },
+    }
 
 
 def _classified(

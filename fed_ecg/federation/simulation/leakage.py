@@ -27,7 +27,8 @@ def seen_by(path: Path) -> list[Seen]:
         # A model for sharing identifies no private patient, but each patient's own model does.
         names = ["public"]
         if "a federation" in model.trained_on:
-            names += json.loads(metrics.read_text(encoding="utf-8"))["patients"]
+            run = json.loads(metrics.read_text(encoding="utf-8"))
+            names += [*run.get("patients", ()), *run.get("sites", ())]
         for name in names:
             other = path.with_name(f"{name}.safetensors")
             known = load_model(other).fingerprints if other.is_file() else {}

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NoReturn
 
 from flwr.app import Context, Message, RecordDict
@@ -10,7 +11,7 @@ from flwr.serverapp import Grid
 
 from fed_ecg.federation.flower import SERVER_NODE, act_as
 from fed_ecg.federation.simulation import client_app, server_app
-from fed_ecg.federation.simulation.plan import Choices
+from fed_ecg.federation.simulation.plan import Plan
 from fed_ecg.parallel import in_threads
 
 
@@ -40,8 +41,6 @@ class LocalGrid(Grid):
     run = property(_unused)
 
 
-def run_locally(choices: Choices, clients: int) -> None:
-    grid = LocalGrid(client_app.app, clients)
-    server_app.app(
-        grid, Context(grid.run_id, SERVER_NODE, {}, RecordDict(), choices.to_run_config())
-    )
+def run_locally(plan: Plan, file: Path) -> None:
+    grid = LocalGrid(client_app.app, len(plan.clients))
+    server_app.app(grid, Context(grid.run_id, SERVER_NODE, {}, RecordDict(), {"plan": str(file)}))

@@ -1,4 +1,4 @@
-"""From a user's choices to the config, the records and the folder of a run."""
+"""From a user's choices to the config, the clients and the folder of a run."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,16 +6,18 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
+from pydantic import TypeAdapter
 
+from fed_ecg.cache import digest
 from fed_ecg.config import Config, load_config
 from fed_ecg.errors import FedEcgError
-from fed_ecg.federation.simulation.leakage import Seen, check_unseen, seen_by
-from fed_ecg.recordings.annotated import AnnotatedRecord, filed, read_annotated
-from fed_ecg.recordings.databases import DS1, DS2, folder_records, mitdb_records
-from fed_ecg.recordings.fingerprints import fingerprints
-from fed_ecg.recordings.folders import Filed
+from fed_ecg.federation.simulation.dealing import TASKS_OF, deal, kind_of, read_databases
+from fed_ecg.federation.simulation.holdings import Holding, clients_in, sites_in
+from fed_ecg.recordings.annotated import filed
+from fed_ecg.recordings.databases import DS1, DS2, databases_at, mitdb_records
+from fed_ecg.recordings.folders import Filed, recordings_in
 from fed_ecg.recordings.synthetic import synthetic_records
+from fed_ecg.scoring.sites import TASKS
 
 
 @dataclass(frozen=True)
@@ -23,89 +25,94 @@ class Choices:
     """The options of `fed-ecg run`, which are also the run-config keys of `flwr run`."""
 
     config: str | Path = "default"
+    seed: int | None = None
     data: Path | None = None
     clients: Path | None = None
-    seed: int | None = None
+    sites: Path | None = None
+    test: Path | None = None
     out: Path | None = None
 
     @classmethod
-    def from_run_config(cls, values: Mapping[str, Any]) -> Self:
-        paths = (
-            Path(values[key]).expanduser() if values[key] else None
-            for key in ("data", "clients", "out")
-        )
-        data, clients, out = paths
-        return cls(
-            values["config"], data, clients, None if values["seed"] == -1 else values["seed"], out
-        )
+    def of(cls, config: str | Path, seed: int | None, **folders: str | Path | None) -> Self:
+        paths = {key: Path(path).expanduser().absolute() for key, path in folders.items() if path}
+        return cls(config, seed, **paths)
 
-    def to_run_config(self) -> dict[str, Any]:
-        paths = {"data": self.data, "clients": self.clients, "out": self.out}
-        return {
-            "config": str(self.config),
-            "seed": -1 if self.seed is None else self.seed,
-            **{key: str(path.resolve()) if path else "" for key, path in paths.items()},
-        }
+    @classmethod
+    def from_run_config(cls, values: Mapping[str, Any]) -> Self:
+        return cls.of(**{**values, "seed": None if values["seed"] == -1 else values["seed"]})
+
+
+@dataclass(frozen=True)
+class HeldBack:
+    """Test recordings, which no client gets, and the sites whose models are scored on them."""
+
+    files: list[Filed]
+    sites: list[str]
+    tasks: tuple[str, ...] = TASKS
 
 
 @dataclass(frozen=True)
 class Plan:
     config: Config
+    data: Path | None
     public: list[Filed]
-    patients: list[Path]
+    clients: list[Holding]
+    tests: dict[str, HeldBack]  # by the kind of site
     out: Path
-    private: bool  # whether the patients are the user's own
+    private: bool  # whether the clients' recordings are the user's own
 
-    def check_records(self) -> dict[Path, range]:
-        """Fail now, not after pretraining, on a record that can't be used.
+    @property
+    def has_patients(self) -> bool:
+        return any(client.is_patient for client in self.clients)
 
-        Return the samples of each patient that will be scored.
-        """
-        model, spans = self.config.pretraining.model_file, {}
-        seen = (
-            seen_by(model)
-            if model
-            else [Seen(x.path.stem, fingerprints(x.open()[0])) for x in self.public]
-        )
-        for path in self.patients:
-            record = read_annotated(path, self.config.patients.lead)
-            spans[path] = record.test_span(self.config.patients)
-            _check_signal(record)
-            if path.name.lower() in ("public", "shared"):
-                raise FedEcgError(f"record {path} would share its model's file name; rename it")
-            check_unseen(path, fingerprints(record.recording), seen, model)
-        return spans
+    @property
+    def inputs(self) -> str:
+        """Identifies the files of the clients and the tests."""
+        return digest(self.clients, self.tests)
+
+
+PLAN = TypeAdapter(Plan)  # to and from the file in which `run` hands it to an engine
 
 
 def make_plan(choices: Choices) -> Plan:
     config = load_config(choices.config, **({} if choices.seed is None else {"seed": choices.seed}))
     out = unused_folder(choices.out, config.name)
-    clients = folder_records(choices.clients) if choices.clients else None
+    clients, tests = _users_clients(choices, config)
+    private = bool(clients)
+    if config.sites and not private:
+        clients, tests = _benchmark(choices.data, config.sites.most_recordings)
     public, patients = built_in_records(config, choices.data, with_patients=not clients)
-    patients = clients or patients
-    if (config.patients.count or 0) > len(patients):
-        raise FedEcgError(f"patients.count (N) is more than the {len(patients)} records there are")
-    return Plan(config, public, patients[: config.patients.count], out, private=bool(clients))
+    clients = clients or [Holding(file.path.stem, [file], is_patient=True) for file in patients]
+    if (config.patients.count or 0) > len(clients):
+        raise FedEcgError(f"patients.count (N) is more than the {len(clients)} clients there are")
+    return Plan(config, choices.data, public, clients[: config.patients.count], tests, out, private)
 
 
 def built_in_records(
     config: Config, data: Path | None, with_patients: bool
-) -> tuple[list[Filed], list[Path]]:
+) -> tuple[list[Filed], list[Filed]]:
     """Return the public records and the patients: DS1 and DS2, or synthetic ones."""
     if made := config.synthetic:
-        count = made.public_records
-        records = synthetic_records(range(count + made.patients * with_patients), made.minutes)
+        first = made.public_records
+        public = synthetic_records(range(0 if config.pretraining.model else first), made.minutes)
+        patients = synthetic_records(
+            range(first, first + made.patients * with_patients), made.minutes
+        )
     else:
         count = 0 if config.pretraining.model else len(DS1)
         names = DS1[:count] + DS2 * with_patients
         records = mitdb_records(names, data) if names else []
-    public = [] if config.pretraining.model else records[:count]
-    return [filed(record) for record in public], records[count:]
+        public, patients = records[:count], records[count:]
+    return list(map(filed, public)), list(map(filed, patients))
 
 
 def federation_of(clients: int) -> str:
     """Return the `--federation-config` that gives `flwr run` a SuperNode for each client."""
     return f"num-supernodes={clients} client-resources-num-cpus=1"
+
+
+def model_file(out: Path, name: str) -> Path:
+    return out / "models" / f"{name}.safetensors"
 
 
 def unused_folder(chosen: Path | None, name: str) -> Path:
@@ -116,10 +123,23 @@ def unused_folder(chosen: Path | None, name: str) -> Path:
     return folder
 
 
-def _check_signal(record: AnnotatedRecord) -> None:
-    recording = record.recording
-    middles = np.quantile(record.beats.times, [0.1, 0.5, 0.9]) * recording.fs
-    starts = np.clip(middles.astype(int), 0, recording.length - 1)
-    samples = np.vstack([recording.read(at, min(at + 2000, recording.length)) for at in starts])
-    if not (np.abs(np.diff(samples, axis=0)) > 0).any():
-        raise FedEcgError(f"record {recording.name} is flat or empty at its beats; leave it out")
+def _users_clients(choices: Choices, config: Config) -> tuple[list[Holding], dict[str, HeldBack]]:
+    if choices.clients and choices.sites:
+        raise FedEcgError("--clients and --sites both name the clients; give one of them")
+    if choices.test and not choices.sites:
+        raise FedEcgError("--test scores the models of sites; give --sites too, or leave it out")
+    if not choices.sites:
+        return clients_in(choices.clients, config.patients.lead) if choices.clients else [], {}
+    sites = sites_in(choices.sites)
+    if not choices.test:
+        return sites, {}
+    return sites, {"site": HeldBack(recordings_in(choices.test), [site.name for site in sites])}
+
+
+def _benchmark(data: Path | None, most: int | None) -> tuple[list[Holding], dict[str, HeldBack]]:
+    sites, tests = deal(read_databases(databases_at(data), most))
+    clients = [Holding(name, files) for name, files in sites.items() if files]
+    return clients, {
+        kind: HeldBack(files, [x.name for x in clients if kind_of(x.name) == kind], TASKS_OF[kind])
+        for kind, files in tests.items()
+    }

@@ -18,7 +18,7 @@ from fed_ecg.federation.processes import (
     running,
     wait_for_port,
 )
-from fed_ecg.federation.simulation.plan import Choices, federation_of
+from fed_ecg.federation.simulation.plan import Plan, federation_of
 from fed_ecg.files import write_text
 from fed_ecg.progress import FLOWER_PREFIX, log
 from fed_ecg.proxies import NO_PROXY
@@ -26,19 +26,21 @@ from fed_ecg.proxies import NO_PROXY
 APPS = "fed_ecg.federation.simulation"
 
 
-def run_on_ray(choices: Choices, clients: int) -> None:
+def run_on_ray(plan: Plan, file: Path) -> None:
     check_posix("the Ray engine", "leave out --engine: the local one gives the same files")
     log.info("Starting Flower's SuperLink and Ray")
     others: deque[str] = deque(maxlen=200)
     with TemporaryDirectory(prefix="fed-ecg-") as folder:
-        _write_project(Path(folder), choices)
-        with flwr_run(Path(folder), "--federation-config", federation_of(clients)) as lines:
+        _write_project(Path(folder), file)
+        with flwr_run(
+            Path(folder), "--federation-config", federation_of(len(plan.clients))
+        ) as lines:
             for line in lines:
                 if line.startswith(FLOWER_PREFIX):
                     log.info(line.removeprefix(FLOWER_PREFIX).rstrip())
                 else:
                     others.append(line)
-    if not (choices.out and (choices.out / "metrics.json").exists()):  # flwr exits 0 regardless
+    if not (plan.out / "metrics.json").exists():  # flwr exits 0 regardless
         causes = re.findall(r"FedEcgError: (.*)", "".join(others))
         raise FedEcgError(causes[0] if causes else "Flower failed:\n" + "".join(list(others)[-15:]))
 
@@ -67,7 +69,7 @@ def flwr_run(app: Path, *options: str) -> Iterator[Iterable[str]]:
                 yield run.stdout or ()
 
 
-def _write_project(folder: Path, choices: Choices) -> None:
+def _write_project(folder: Path, plan: Path) -> None:
     """Write a Flower app that points at the installed package."""
     app = {
         "publisher": "fed-ecg",
@@ -75,7 +77,7 @@ def _write_project(folder: Path, choices: Choices) -> None:
             "serverapp": f"{APPS}.server_app:app",
             "clientapp": f"{APPS}.client_app:app",
         },
-        "config": choices.to_run_config(),
+        "config": {"plan": str(plan)},
     }
     project = {"project": {"name": "fed-ecg", "version": "1.0.0"}, "tool": {"flwr": {"app": app}}}
     write_text(folder / "pyproject.toml", tomli_w.dumps(project))

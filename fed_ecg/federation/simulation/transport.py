@@ -1,13 +1,14 @@
 """A simulation's transport: the clients are fixed, each must answer, and replies are in the clear."""
 
+import json
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 from flwr.app import ConfigRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
 from fed_ecg.errors import FedEcgError
+from fed_ecg.federation.simulation.holdings import HOLDING, Holding
 from fed_ecg.federation.simulation.plan import Plan
 from fed_ecg.federation.transport import Configure
 from fed_ecg.progress import log
@@ -16,25 +17,27 @@ TIMEOUT_SECONDS = 3600
 
 
 class SimulatedTransport:
-    def __init__(self, grid: Grid, plan: Plan, records: Mapping[int, Path]) -> None:
-        """`records` gives each of Flower's nodes its patient."""
-        self.grid, self.plan, self.records, self.size = grid, plan, records, len(records)
+    def __init__(self, grid: Grid, plan: Plan, holdings: Mapping[int, Holding]) -> None:
+        """`holdings` gives each of Flower's nodes its recordings."""
+        self.grid, self.plan, self.holdings, self.size = grid, plan, holdings, len(holdings)
         self.history: list[dict[str, Any]] = []
         self.bytes = {"to_clients": 0, "to_server": 0}
+        self.sites: dict[str, Any] = {}  # the last word of each client that is no scored patient
 
     def get_node_ids(self) -> list[int]:
-        return list(self.records)
+        return list(self.holdings)
 
     def name(self, node: int) -> str:
-        return self.records[node].name
+        return self.holdings[node].name
 
     def assigning(self, content: RecordDict, node: int, kind: str) -> Message:
-        """Return a message that also tells a client which record to read, and where to write."""
-        assignment = ConfigRecord({"record": str(self.records[node]), "out": str(self.plan.out)})
+        """Return a message that also tells a client which files to read, and where to write."""
+        holding = HOLDING.dump_json(self.holdings[node])
+        assignment = ConfigRecord({"holding": holding, "out": str(self.plan.out)})
         return Message(RecordDict({**content, "assignment": assignment}), node, kind)
 
     def enrol(self, content: RecordDict) -> None:
-        self._exchange([self.assigning(content, node, "query.enrol") for node in self.records])
+        self._exchange([self.assigning(content, node, "query.enrol") for node in self.holdings])
 
     def train(self, number: int, configure: Configure) -> list[Message]:
         replies = self._exchange(configure())
@@ -53,7 +56,11 @@ class SimulatedTransport:
         return self._exchange(configure())
 
     def evaluate(self, configure: Configure) -> list[Message]:
-        return self._exchange(configure())
+        replies = self._exchange(configure())
+        for reply in replies:
+            if site := reply.content.config_records.get("site"):
+                self.sites[self.name(reply.metadata.src_node_id)] = json.loads(str(site["json"]))
+        return replies
 
     def _exchange(self, messages: list[Message]) -> list[Message]:
         """Return a good reply to every message, in the messages' order, or fail."""
