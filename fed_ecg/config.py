@@ -151,6 +151,7 @@ class Privacy(Settings):
     epsilon: float | None = Field(default=None, ge=0.01, le=1000)
     clip: float = Field(default=0.1, gt=0, le=10)
     delta: float = Field(default=1e-5, ge=1e-12, le=0.1)
+    rounds: int | None = Field(default=None, ge=1, le=100_000, repr=False)  # that ε pays for
 
 
 class Config(Settings):

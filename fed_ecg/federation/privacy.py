@@ -1,4 +1,4 @@
-"""Clipping, and differential privacy for a whole patient.
+"""Clipping, and differential privacy for all that one client holds.
 
 Each client adds a share of the Gaussian noise to its own clipped update. Any sum of
 `privacy.min_clients` updates then holds all the noise that ε calls for, even in the eyes of a
@@ -49,8 +49,25 @@ def noise_share(config: Config) -> float:
     from dp_accounting import get_sigma_gaussian
 
     # R Gaussian mechanisms compose to exactly one that has 1/√R of their noise.
-    multiplier = get_sigma_gaussian(privacy.epsilon, privacy.delta) * math.sqrt(config.rounds.limit)
+    multiplier = get_sigma_gaussian(privacy.epsilon, privacy.delta) * math.sqrt(paid_rounds(config))
     return multiplier * privacy.clip / math.sqrt(privacy.min_clients - 1)
+
+
+def paid_rounds(config: Config) -> float:
+    """Return how many rounds ε pays for over a federation's life. Without ε there is no end."""
+    privacy = config.privacy
+    return (privacy.rounds or config.rounds.limit) if privacy.epsilon else math.inf
+
+
+def epsilon_spent(config: Config, rounds: int) -> float:
+    """Return the ε of so many rounds, at the config's δ. It grows about as their root."""
+    from dp_accounting import get_epsilon_gaussian, get_sigma_gaussian
+
+    epsilon, delta, paid = config.privacy.epsilon, config.privacy.delta, paid_rounds(config)
+    if not (epsilon and rounds):
+        return 0
+    sigma = get_sigma_gaussian(epsilon, delta) * math.sqrt(paid / rounds)
+    return epsilon if rounds == paid else float(get_epsilon_gaussian(sigma, delta))
 
 
 def check_group(config: Config, clients: int) -> None:

@@ -15,6 +15,7 @@ from fed_ecg.config import CLASSIFIER, Config
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.aggregation import between, check_weights, server_step, weighted_mean
 from fed_ecg.federation.guard import Comparison, Reference, Verdict, judge
+from fed_ecg.federation.privacy import paid_rounds
 from fed_ecg.federation.transport import Transport, pack, unpack
 from fed_ecg.model.model import Model, Weights
 from fed_ecg.progress import log
@@ -117,7 +118,11 @@ class PersonalisedStrategy(Strategy):
 
     @property
     def over(self) -> bool:
-        return self.converged or self.age >= self.rounds.limit
+        return self.converged or self.age >= self.rounds.limit or self.has_spent_epsilon
+
+    @property
+    def has_spent_epsilon(self) -> bool:
+        return self.round >= paid_rounds(self.config)
 
     def judge(self) -> None:
         """Accept the last aggregate, or a part of the way to it, or keep the last shared model."""
@@ -162,7 +167,9 @@ class PersonalisedStrategy(Strategy):
         if not count:
             return "No rounds: this config shares nothing"
         if epsilon := self.config.privacy.epsilon:
-            return f"Stopped after the {count} rounds that ε = {epsilon:g} pays for"
+            if self.has_spent_epsilon:
+                return f"Stopped after the {self.round} rounds that ε = {epsilon:g} pays for"
+            return f"Stopped by the cap of {count} rounds"
         if self.converged:
             return f"Stopped by the threshold in round {count}: every difference is below {threshold:g}"
         return (
