@@ -49,7 +49,12 @@ class PersonalisedStrategy(Strategy):
         self.verdict: Verdict | None = None
 
     def start(self, transport: Transport) -> Result:  # type: ignore[override]
-        """Run a cycle, or go on with it. Flower's own loop can't stop early."""
+        """Run a cycle and deliver its result. Flower's own loop can't stop early."""
+        self.run_cycle(transport)
+        return self.deliver(transport)
+
+    def run_cycle(self, transport: Transport) -> None:
+        """Steps a to f, from the start of a cycle or from where it was left."""
         self.transport = transport
         self.summary()
         transport.enrol(self.enrolment())  # steps a and b
@@ -63,9 +68,12 @@ class PersonalisedStrategy(Strategy):
         log.info(self.ending())
         if self.age and not self.verdict:
             self.judge()
+
+    def deliver(self, transport: Transport) -> Result:
+        """Step g: hand out the accepted weights."""
         final = pack(self.accepted)
         ask = partial(self.configure_evaluate, self.round, final, ConfigRecord(), transport)
-        self.aggregate_evaluate(self.round, transport.evaluate(ask))  # step g
+        self.aggregate_evaluate(self.round, transport.evaluate(ask))
         return Result(arrays=final)
 
     def enrolment(self) -> RecordDict:
