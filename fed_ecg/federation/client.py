@@ -62,9 +62,11 @@ class Client:
         return np.array([mistakes(model, self.cohort.held_out) for model in models])
 
     def finish(self, aggregate: Weights | None = None) -> Model:
-        """Step g: take in the final aggregate, if any, and return the model that classifies."""
+        """Step g: take in the final aggregate, else S⁰'s, and return the model that classifies."""
         if aggregate:
             self.model = self.model.with_weights(aggregate).also_trained_on("a federation")
+        elif self.config.guards:  # its own last round went into a candidate that was refused
+            self.model = self.model.with_weights(self.public.shared(self.config))
         if not self.personalised and self.model.personal.when != "never":
             self._personalise()
         return self.model
