@@ -149,7 +149,7 @@ def _made(
     guesses = guess_classes(recipe.guide, each, seed, classes) if guided and recipe.guide else None
     count = int(labels.known.sum())
     arrays: Arrays = {}
-    if count or not (labels.rhythms or labels.finding or labels.alarm):
+    if count or not (recipe.supplies and (labels.rhythms or labels.finding or labels.alarm)):
         real = each.examples(classes) if count else Examples(each.features, classes)
         kept = np.sort(rng.permutation(len(real))[: KEPT * recipe.most_beats])
         practice = each.practice(0 if to_check_by else recipe.remixes, seed, guesses, classes)
