@@ -72,7 +72,7 @@ def analyze(
         unreadable=named.unreadable,
         named=named.episodes,
         impression=impression,
-        model_name=model_name(model),
+        model_name=model_name(model, classifier),
         origin=origin(),
         start=recording.start,
     )

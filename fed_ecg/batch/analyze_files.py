@@ -43,7 +43,8 @@ def analyze_files(
     """
     folder = OutputFolder(out, files)
     with place_for_drafts(out) as place:
-        work = partial(_draft, place, fs, lead, as_model(model), model_name(model))
+        loaded = as_model(model)
+        work = partial(_draft, place, fs, lead, loaded, model_name(model, loaded))
         with closing(in_processes(work, folder.inputs)) as drafts:
             for file, draft in zip(folder.inputs, drafts, strict=True):
                 if isinstance(draft, Death):

@@ -40,6 +40,7 @@ class Model:
         default_factory=dict, repr=False
     )  # by record
     is_personal: bool = False  # whether the classifier is fitted to one patient's labels
+    version: str | None = None  # of the shared model that it is or grew from
 
     @property
     def features(self) -> FeatureSet:
@@ -107,11 +108,14 @@ def as_model(model: ModelSource) -> Model:
     return load_model(model)
 
 
-def model_name(model: ModelSource) -> str:
-    """Name a model for a report."""
-    if isinstance(model, Model):
-        return f"a model trained on {model.trained_on}"
-    return Path(model).name if model else "the packaged model"
+def model_name(source: ModelSource, model: Model) -> str:
+    """Name a model for a report. It comes loaded, since its file may have been replaced since."""
+    if isinstance(source, Model):
+        name = f"a model trained on {model.trained_on}"
+    else:
+        name = Path(source).name if source else "the packaged model"
+    version = f"{model.version}, " if model.version else ""
+    return f"{name} ({version}weights {model.digest[:8]})"
 
 
 def check_usable(model: Model) -> Model:
@@ -148,6 +152,7 @@ def save_model(model: Model, path: str | Path) -> None:
         "fingerprints": {
             name: " ".join(sorted(marks)) for name, marks in model.fingerprints.items()
         },
+        **({"version": model.version} if model.version else {}),
     }
     metadata = {"fed-ecg": json.dumps(description | {"digest": _digest(weights, description)})}
     with replacing(Path(path)) as draft:
@@ -196,7 +201,8 @@ def load_model(path: str | Path | None = None) -> Model:
         }
         personal = Personal(**description["personal"])
         trained_on, is_personal = description["trained_on"], description.get("is_personal", False)
-        model = Model(weights, architecture, personal, trained_on, marks, is_personal)
+        version = description.get("version")
+        model = Model(weights, architecture, personal, trained_on, marks, is_personal, version)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise FedEcgError(
             f"{path} is damaged or is no fed-ecg model; `fed-ecg run` and `personalize` write them"

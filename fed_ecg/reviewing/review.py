@@ -88,7 +88,7 @@ def review(
             session = Session(recording, start, saved)
             ask_oracle(session, reference, BUDGET if budget is None else budget)
         session.saved.write(labels_path)
-        analysis, personal = session.result(f"{model_name(model)}, corrected in a review")
+        analysis, personal = session.result(f"{model_name(model, start)}, corrected in a review")
         personal = personal if personal is start else personal.having_seen(recording)
         extras = {model_path: partial(save_model, personal)}
         paths = [*OutputFolder(Path(out), inputs).write(analysis, extras), labels_path, model_path]
