@@ -24,14 +24,14 @@ from fed_ecg.config import load_config
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.aggregation import flatten, weighted_mean
 from fed_ecg.federation.checkpoint import Checkpoint
-from fed_ecg.federation.client import Client
+from fed_ecg.federation.client import MOST_EVIDENCE, Client
 from fed_ecg.federation.deployment import client_app, masks, polling, secure_sum, transport
 from fed_ecg.federation.deployment.client import DeployedClient
+from fed_ecg.federation.deployment.contributions import contribution, read_sum, value_limit
 from fed_ecg.federation.deployment.folders import Bundle, ServerFolder, set_up
-from fed_ecg.federation.deployment.secure_sum import contribution, read_sum, value_limit
-from fed_ecg.federation.deployment.server_app import starting_model
+from fed_ecg.federation.deployment.server_app import coordinator_of, starting_model
 from fed_ecg.federation.deployment.status import describe
-from fed_ecg.federation.deployment.transport import Patience, SecureTransport
+from fed_ecg.federation.deployment.transport import Patience
 from fed_ecg.federation.flower import (
     RECORD_KEY_CONFIGS,
     SERVER_NODE,
@@ -92,6 +92,7 @@ class Network:
         act_as(SERVER_NODE, 1)
         self.folder, self.records, self.nodes, self.options = folder, records, {}, {}
         self.fault = lambda name, message: False
+        self.on_look = lambda: None  # called whenever the server asks who is there
         self.apps, self.waiting, self.replies, self.visits = {}, {}, [], 0
 
     def connect(self, *names):
@@ -117,11 +118,12 @@ class Network:
 
     def serve(self, **patience):
         patience = Patience(**{"timeout": 0.05, "wait": 0.05} | patience)
-        server = SecureTransport(self.folder, starting_model(self.folder, None, None), patience)
+        server = coordinator_of(self.folder, patience)
         server.serve(self)
         return server
 
     def get_nodes(self):
+        self.on_look()
         return list(self.nodes.values())
 
     def push_messages(self, messages):
@@ -231,9 +233,11 @@ def test_the_server_gets_masked_vectors_and_constants(federation):
         others = {k: dict(v) for k, v in reply.content.items() if k != RECORD_KEY_CONFIGS}
         clear.add(json.dumps(others))
         masked += reply.content.get(RECORD_KEY_CONFIGS, {}).get(Key.MASKED_PARAMETERS, [])[1:]
-    assert len(clear) == 2  # the terms, alone or with the same FitRes from everyone
-    assert len(masked) == 9
-    for vector in map(bytes_to_ndarray, masked):  # unmasked numbers would all fall in the first bin
+    assert len(clear) == 4  # the terms: alone, with the same FitRes from everyone, or with a flag
+    assert len(masked) == 12  # of three rounds and the check
+    for vector in map(
+        bytes_to_ndarray, masked[:9]
+    ):  # unmasked numbers would all fall in the first bin
         counts = np.histogram(vector, bins=16, range=(0, 2**32))[0]
         assert counts.min() > 0.9 * counts.mean()
 
@@ -242,7 +246,7 @@ def test_the_server_gets_masked_vectors_and_constants(federation):
 def test_a_round_goes_on_without_a_straggler(federation, simulate, stage):
     network = federation(4, rounds={"limit": 1})
     network.fault = lambda name, message: name == "p3" and at(message, 1, stage)
-    assert network.serve().history[0]["clients"] == 3
+    assert network.serve().journal.history[0]["clients"] == 3
     expected = weights_of(simulate(rounds={"limit": 1})[1] / "shared.safetensors")
     assert np.abs(weights_of(network.folder.shared) - expected).max() < 1e-6
 
@@ -251,7 +255,7 @@ def test_a_missing_client_never_counts_as_converged(federation):
     network = federation(4, rounds={"threshold": 0.5})
     network.fault = lambda name, message: name == "p3" and at(message, 2, Stage.SETUP)
     server = network.serve()
-    assert [each["settled"] for each in server.history] == [None, 3, 4]
+    assert [each["settled"] for each in server.journal.history] == [None, 3, 4]
     assert server.strategy.converged
     assert "Round 2 of at most 3: 3 of 4 clients, 3 below the threshold" in describe(network.folder)
 
@@ -280,7 +284,7 @@ def test_one_round_is_never_summed_over_two_groups(federation, monkeypatch):
         patch.setattr(secure_sum.SecureSum, "unmask", crash_on_seeing_the_sum)
         network.serve()
     network.folder.revoke("p3")
-    assert [each["clients"] for each in network.serve().history] == [0, 3]
+    assert [each["clients"] for each in network.serve().journal.history] == [0, 3]
 
 
 def test_a_client_that_misses_its_enrolment_or_the_final_model_is_told_again(federation):
@@ -291,7 +295,7 @@ def test_a_client_that_misses_its_enrolment_or_the_final_model_is_told_again(fed
         return name == "p1" and kind not in lost and not lost.add(kind)
 
     network.fault = lose_the_first_of_each_kind
-    assert network.serve(wait=60).served == NAMES[:3]
+    assert network.serve(wait=60).journal.served == NAMES[:3]
     assert lost == {"query.enrol", "train", "evaluate"}
 
 
@@ -301,9 +305,9 @@ def test_a_broken_update_and_its_cause_stay_on_the_client(
 ):
     expected, train = simulate()[1] / "shared.safetensors", Client.train
 
-    def train_badly(self, number):
-        upload = train(self, number)
-        if self.cohort.recordings[0].recording.name != "p3":
+    def train_badly(self, number, age):
+        upload = train(self, number, age)
+        if self.cohort.patient.recording.name != "p3":
             return upload
         if broken == "exception":
             raise ValueError("Jane Doe")
@@ -327,11 +331,11 @@ def test_patients_join_late_and_after_the_end(federation):
             network.connect("p3")
 
     network.fault = join_during_round_2
-    assert [each["clients"] for each in network.serve().history] == [3, 3, 4]
+    assert [each["clients"] for each in network.serve().journal.history] == [3, 3, 4]
 
     network.folder.add(["p4"])
     network.connect("p4")
-    assert len(network.serve().history) == 3
+    assert len(network.serve().journal.history) == 3
     client = DeployedClient(network.bundle("p4").path, network.records / "p4")
     expected = Client(client.config, client.cohort, fed_ecg.load_model(network.folder.shared))
     found = fed_ecg.load_model(client.bundle.model)
@@ -372,17 +376,17 @@ def test_corrected_labels_leave_nothing_of_the_wrong_ones(
         return client
 
     right = start("p0", "atr")
-    right.contribute(1, base)
+    right.contribute(1, 0, base)
     wrong = start("p1", write_wrong_labels(tmp_path / "wrong.csv", records / "p0"))
-    sent = wrong.contribute(1, base)
+    sent = wrong.contribute(1, 0, base)
     if not recorded:
         saved = Checkpoint.read(wrong.bundle.checkpoint)
         del saved.facts["labels"]
         saved.write(wrong.bundle.checkpoint)
 
     corrected = start("p1", "atr")
-    assert np.array_equal(corrected.contribute(1, base), sent)
-    assert np.array_equal(*(each.contribute(2, 1.01 * base) for each in (corrected, right)))
+    assert np.array_equal(corrected.contribute(1, 0, base), sent)
+    assert np.array_equal(*(each.contribute(2, 1, 1.01 * base) for each in (corrected, right)))
     for client in (corrected, right):
         client.finish(1.02 * base)
     assert corrected.bundle.model.read_bytes() == right.bundle.model.read_bytes()
@@ -411,7 +415,7 @@ def test_a_client_that_starts_again_in_one_process_reads_its_labels_again(
     counts = []
     for _ in range(2):
         network.connect("p0")
-        classes = client_app.client_of(network.nodes["p0"].context).cohort.classes
+        classes = client_app.client_of(network.nodes["p0"].context).cohort.patient.beats.classes
         counts.append(np.sum(classes == V))
         labels.write_text(labels.read_text().replace(",V", ",N"))
     assert counts[0] > counts[1] == 0
@@ -475,7 +479,7 @@ def test_a_vector_under_other_masks_never_enters_a_sum(federation, simulate):
         network.apps = {"p3": checks_no_terms} if swapped else {}
 
     network.fault = swap_the_program
-    assert network.serve().history[0]["clients"] == 3
+    assert network.serve().journal.history[0]["clients"] == 3
     expected = weights_of(simulate(rounds={"limit": 1})[1] / "shared.safetensors")
     assert np.abs(weights_of(network.folder.shared) - expected).max() < 1e-6
 
@@ -516,7 +520,7 @@ def test_a_client_runs_only_its_own_config_patient_and_rounds(federation):
         client.enrol(config, public | strategy.shared, "")
     for number in (2, 4):
         with pytest.raises(FedEcgError, match=f"round {number} after round 3"):
-            client.contribute(number, flatten(strategy.shared))
+            client.contribute(number, number - 1, flatten(strategy.shared))
     with pytest.raises(FedEcgError, match="NaN"):
         client.finish(flatten(strategy.shared) * np.nan)
     with pytest.raises(FedEcgError, match="another recording"):
@@ -537,21 +541,32 @@ def test_a_server_resumes_only_what_it_began(federation):
         network.serve()
 
 
-@given(st.lists(st.integers(1, 1500), min_size=3, max_size=8), st.integers(0, 999))
-def test_a_sum_of_contributions_gives_the_weighted_mean(beats, seed):
-    rng, config = np.random.default_rng(seed), load_config("patent")
-    sent = {"b": rng.normal(size=(9, 4)).astype("f4"), "a": rng.normal(size=9).astype("f4")}
-    uploads = [{k: v + rng.normal(0, 0.01, v.shape) for k, v in sent.items()} for _ in beats]
-    pairs = zip(uploads, beats, strict=True)
-    mean, settled = read_sum(sum(contribution(u, sent, n, n > 700, config) for u, n in pairs), sent)
-    assert np.allclose(flatten(mean), flatten(weighted_mean(uploads, beats)), atol=1e-6)
-    assert settled == sum(count > 700 for count in beats)
+EVIDENCE = st.sampled_from([0, 1 / 1500, 0.02, 1, MOST_EVIDENCE])
+
+
+@given(st.lists(st.tuples(EVIDENCE, EVIDENCE, EVIDENCE), min_size=3, max_size=100), st.integers(0))
+def test_a_rounded_sum_gives_each_network_its_weighted_mean(evidence, seed):
+    rng, config = np.random.default_rng(seed), load_config("sites")
+    names = [f"{parts[0]}x" for parts in config.shared_parts.values()]
+    sent = {name: rng.normal(size=(9, 4)).astype("f4") for name in names}
+    uploads = [{k: v + rng.normal(0, 0.01, v.shape) for k, v in sent.items()} for _ in evidence]
+    pairs = zip(uploads, evidence, strict=True)
+    vectors = np.array([contribution(u, sent, each, each[0] > 0, config) for u, each in pairs])
+    step = 2 * value_limit(config) / secure_sum.levels(len(evidence))
+    assert np.abs(vectors).max() < value_limit(config)
+    assert len(evidence) * secure_sum.levels(len(evidence)) < secure_sum.MODULUS
+
+    mean, totals, settled = read_sum(step * np.rint(vectors / step).sum(axis=0), sent, config)
+    assert settled == sum(each[0] > 0 for each in evidence)
+    for name, counts, total in zip(names, np.transpose(evidence), totals, strict=True):
+        assert total == pytest.approx(counts.sum(), rel=0.005)
+        expected = weighted_mean(uploads, counts) if counts.any() else sent
+        assert np.abs(mean[name] - expected[name]).max() < (1e-5 if total >= 1 else 2e-3)
 
 
 def test_a_huge_update_is_clipped_before_masking():
-    config, sent = load_config("patent"), {"a": np.ones(100, "f4")}
-    vector = contribution({"a": np.full(100, 1e30, "f4")}, sent, 10**9, False, config)
-    assert vector[1] == 1
+    config, sent = load_config("patent"), {"base.a": np.ones(100, "f4")}
+    vector = contribution({"base.a": np.full(100, 1e30, "f4")}, sent, [1], False, config)
     assert np.linalg.norm(vector[2:]) == pytest.approx(10 * config.privacy.max_change)
 
 
@@ -580,17 +595,17 @@ def test_a_deployed_clients_noise_is_gaussian_and_not_numpys(monkeypatch):
 
 def test_private_rounds_send_only_the_noised_update_and_never_fresh_noise_twice(federation):
     privacy = {"epsilon": 8.0, "clip": 0.001}
-    network = federation(privacy=privacy, rounds={"threshold": 0.9})
+    network = federation(privacy=privacy, rounds={"threshold": 0.9}, guard={"enabled": False})
     server = network.serve()
     strategy = server.strategy
-    assert [each["settled"] for each in server.history] == [None] * 3
+    assert [each["settled"] for each in server.journal.history] == [None] * 3
     moved = flatten(strategy.shared) - flatten(strategy.public.part("base"))
     assert moved.std() == pytest.approx(noise_share(strategy.config), rel=0.02)  # √3 rounds / √3
 
     sent = Checkpoint.read(network.bundle("p0").checkpoint).arrays["sent"]
     assert list(sent[:2]) == [0, 1]
     client = DeployedClient(network.bundle("p0").path, network.records / "p0")
-    assert np.array_equal(client.contribute(3, flatten(strategy.shared)), sent)
+    assert np.array_equal(client.contribute(3, 2, flatten(strategy.shared)), sent)
 
 
 def test_the_simulation_adds_the_same_noise(simulate, tmp_path):
@@ -600,7 +615,7 @@ def test_the_simulation_adds_the_same_noise(simulate, tmp_path):
             write_config(tmp_path / "few.toml", privacy=privacy | {"min_clients": 4}),
             out=tmp_path / "few",
         )
-    models = simulate(privacy=privacy, rounds={"threshold": 0.9})[1]
+    models = simulate(privacy=privacy, rounds={"threshold": 0.9}, guard={"enabled": False})[1]
     shared, public = (
         flatten(fed_ecg.load_model(models / f"{name}.safetensors").part("base"))
         for name in ("shared", "public")

@@ -402,6 +402,8 @@ def test_real_patients_get_the_simulations_models(tmp_path, mitdb, one_round):
     for name in names:
         files = operator.bundle(name).model, models / f"{name}.safetensors"
         assert_same_model(*files, share=0.05)
-        features = DeployedClient(operator.bundle(name).path, patients / name).cohort.features
+        features = DeployedClient(
+            operator.bundle(name).path, patients / name
+        ).cohort.patient.features
         ours, simulated = (predict(fed_ecg.load_model(file), features).argmax(1) for file in files)
         assert np.mean(ours == simulated) > 0.998

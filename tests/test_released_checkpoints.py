@@ -11,16 +11,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_deployment import NAMES, Network, weights_of, write_wrong_labels
+from test_deployment import NAMES, Network, weights_of
 
 import fed_ecg
 from fed_ecg.federation.aggregation import flatten
 from fed_ecg.federation.checkpoint import Checkpoint
 from fed_ecg.federation.deployment.client import DeployedClient
 from fed_ecg.federation.deployment.folders import ServerFolder, set_up
-from fed_ecg.federation.deployment.server_app import starting_model
-from fed_ecg.federation.deployment.status import describe
-from fed_ecg.federation.deployment.transport import Patience, SecureTransport
+from fed_ecg.federation.deployment.server_app import coordinator_of
+from fed_ecg.federation.deployment.status import describe, read_status
+from fed_ecg.federation.deployment.transport import Patience
 
 RELEASED = Path(__file__).parent / "released" / "deployment"
 PATIENT = RELEASED / "patient"
@@ -48,35 +48,48 @@ def departure(model, gave):
 
 def test_the_servers_checkpoint_opens_whole(network):
     assert describe(network.folder) == GAVE["status"]
-    server = SecureTransport(network.folder, starting_model(network.folder, None, None), Patience())
+    server = coordinator_of(network.folder, Patience())
     arrays = Checkpoint.read(RELEASED / "site/checkpoint.safetensors").arrays
     assert np.array_equal(flatten(server.strategy.shared), arrays["shared"])
     assert np.array_equal(flatten(server.strategy.previous), arrays["previous"])
-    assert (server.strategy.round, server.unmasking) == (1, [2, NAMES[:3]])
+    assert (server.strategy.round, server.journal.unmasking) == (1, [2, NAMES[:3]])
 
 
 def test_the_client_repeats_the_vector_that_it_sent(network):
     client = DeployedClient(network.bundle("p0").path, PATIENT)
     client.prepare()
     sent = Checkpoint.read(RELEASED / "bundle/checkpoint.safetensors").arrays["sent"]
-    assert np.array_equal(client.contribute(2, np.empty(0)), sent)
+    assert np.array_equal(client.contribute(2, 1, np.empty(0)), sent)
 
 
-def test_the_federation_ends_with_the_models_of_the_release(network):
+def test_without_the_guard_it_ends_with_the_models_of_the_release(network):
+    for config in network.folder.path.rglob("config.toml"):
+        config.write_text(config.read_text() + "\n[guard]\nenabled = false\n")
     assert network.serve(timeout=60).strategy.ending() == GAVE["ending"]
     assert departure(network.folder.shared, GAVE["shared"]) < 0.05
     assert departure(network.bundle("p0").model, GAVE["p0"]) < 0.05
     assert fed_ecg.load_model(network.bundle("p0").model).trained_on == GAVE["trained_on"]
 
 
-def test_guesses_from_unknown_labels_give_way_to_the_present_ones(network, tmp_path):
-    labels = write_wrong_labels(tmp_path / "labels.csv", PATIENT)
-    network.options["p0"]["labels"] = str(labels)
-    network.connect("p0")
+def test_its_cycle_is_judged_and_its_labels_are_no_news(network):
     network.serve(timeout=60)
-    known = DeployedClient(network.bundle("p0").path, PATIENT, labels).cohort.classes
-    guesses = Checkpoint.read(network.bundle("p0").checkpoint).arrays["guesses"]
-    assert np.array_equal(guesses[known >= 0], known[known >= 0])
+    status = read_status(network.folder)
+    (entry,) = status["versions"][1:] + status["refused"]
+    assert (entry["rounds"], entry["members"]) == ([1, 3], NAMES[:3])
+    assert status["served"] == NAMES[:3]
+    assert not network.replies[0].content["labels"]["are_new"]  # p0's answer to the enrolment
+
+
+def test_a_result_that_the_release_handed_out_becomes_version_1(network):
+    path = network.folder.checkpoint
+    saved = Checkpoint.read(path)
+    (saved | Checkpoint({}, {"converged": True, "served": ["p0", "p1"]})).write(path)
+    network.leave("p0")
+    network.serve(timeout=60)
+    shared = fed_ecg.load_model(network.folder.shared)
+    assert np.array_equal(flatten(shared.part("base.")), saved.arrays["shared"])
+    assert fed_ecg.load_model(network.bundle("p2").model).version == shared.version
+    assert "Version 1 (in use)" in describe(network.folder)
 
 
 def test_a_model_from_unknown_labels_does_not_count_as_finished(network):

@@ -11,7 +11,7 @@ from fed_ecg.cache import Arrays
 from fed_ecg.errors import FedEcgError
 from fed_ecg.files import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # earlier ones know of one cycle only; their readers add what they lack
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from flwr.serverapp import Grid
 
 from fed_ecg.federation import flower
 from fed_ecg.federation.deployment.folders import ServerFolder
-from fed_ecg.federation.deployment.masks import GENERATOR, has_our_terms, with_terms
+from fed_ecg.federation.deployment.masks import TERMS, has_our_terms, with_terms
 from fed_ecg.federation.deployment.polling import LONGEST_PAUSE, Inbox, pauses
 from fed_ecg.progress import log
 
-OUTDATED = f"runs a fed-ecg that does not make its masks with {GENERATOR}; upgrade it"
+OUTDATED = f"runs a fed-ecg that does not make its masks with {TERMS}; upgrade it"
 
 
 class Visit(NamedTuple):
@@ -35,17 +35,19 @@ class Attendance:
         self.grid, self.folder, self.timeout, self.on_change = grid, folder, timeout, on_change
         self.inbox = Inbox(grid) if isinstance(grid, flower.HttpGrid) else grid
         self.visits: set[Visit] = set()
+        self.gone: set[Visit] = set()  # by their own word; the SuperLink takes a while to notice
         self.outdated: set[str] = set()
         self.told: dict[str, set[Visit]] = defaultdict(set)
-        self.retry_at: dict[tuple[str, Visit], float] = defaultdict(float)
+        self.retry_at: dict[str, dict[Visit, float]] = defaultdict(dict)
 
     def connected(self) -> set[Visit]:
         before, roster = self.visits, self.folder.roster()
-        self.visits = {
+        online = {
             Visit(node.node_id, roster[node.public_key], node.last_activated_at)
             for node in self.grid.get_nodes()
             if node.public_key in roster
         }
+        self.visits, self.gone = online - self.gone, online & self.gone
         for change, visits in (("left", before - self.visits), ("connected", self.visits - before)):
             for visit in visits:
                 log.info(f"{visit.name} {change}")
@@ -55,15 +57,21 @@ class Attendance:
 
     def tell_once(
         self, topic: str, visits: set[Visit], write: Callable[[], list[Message]]
-    ) -> set[Visit]:
-        """Send their messages to those of the visits that lack one. Return those that have it."""
-        told, now = self.told[topic], time.monotonic()
-        if due := {v.node: v for v in visits - told if now >= self.retry_at[topic, v]}:
-            replies = self.send_and_receive(m for m in write() if m.metadata.dst_node_id in due)
-            told.update(due[reply.metadata.src_node_id] for reply in replies)
-            for visit in due.values():
-                self.retry_at[topic, visit] = time.monotonic() + self.timeout
-        return visits & told
+    ) -> dict[Visit, RecordDict]:
+        """Send their messages to those of the visits that lack one. Return the new answers."""
+        told, retry_at, now = self.told[topic], self.retry_at[topic], time.monotonic()
+        if not (due := {v.node: v for v in visits - told if now >= retry_at.get(v, 0)}):
+            return {}
+        replies = self.send_and_receive(m for m in write() if m.metadata.dst_node_id in due)
+        answers = {due[reply.metadata.src_node_id]: reply.content for reply in replies}
+        told.update(answers)
+        retry_at.update(dict.fromkeys(due.values(), time.monotonic() + self.timeout))
+        return answers
+
+    def forget(self, topic: str) -> None:
+        """Let every client be told again."""
+        self.told[topic].clear()
+        self.retry_at[topic].clear()
 
     def send_and_receive(self, messages: Iterable[Message], timeout: None = None) -> list[Message]:
         """Return the replies that are no errors, have our terms and come within the timeout."""

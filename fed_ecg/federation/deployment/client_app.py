@@ -1,14 +1,15 @@
-"""The ClientApp of a deployment. Nothing leaves it but empty replies and SecAgg+'s messages."""
+"""The ClientApp of a deployment. Nothing leaves it but SecAgg+'s messages and two flags."""
 
 from typing import Any
 
+import numpy as np
 from flwr.app import ConfigRecord, Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.deployment.client import DeployedClient
-from fed_ecg.federation.deployment.masks import GENERATOR, has_our_terms, with_terms
-from fed_ecg.federation.deployment.secure_sum import take_part
+from fed_ecg.federation.deployment.masks import TERMS, has_our_terms, with_terms
+from fed_ecg.federation.deployment.secure_sum import CHECK, Request, take_part
 from fed_ecg.federation.transport import Handler, unpack
 from fed_ecg.progress import log
 
@@ -37,7 +38,7 @@ def keep_failures_private(message: Message, context: Context, handle: Handler) -
 def agree_on_masks(message: Message, context: Context, handle: Handler) -> Message:
     if not has_our_terms(message):
         raise FedEcgError(
-            f"the server's fed-ecg does not make its masks with {GENERATOR}, as this one does;"
+            f"the server's fed-ecg does not make its masks with {TERMS}, as this one does;"
             " ask the operator to run the same release as this client"
         )
     return with_terms(handle(message, context))
@@ -50,21 +51,28 @@ app = ClientApp(mods=[keep_failures_private, agree_on_masks])
 def enrol(message: Message, context: Context) -> Message:
     """Step b."""
     settings, public = message.content["settings"], unpack(message.content.array_records["public"])
-    client_of(context).enrol(str(settings["config"]), public, str(settings["trained_on"]))
-    return Message(RecordDict(), reply_to=message)
+    news = client_of(context).enrol(str(settings["config"]), public, str(settings["trained_on"]))
+    return Message(RecordDict({"labels": ConfigRecord({"are_new": news})}), reply_to=message)
 
 
 @app.train()
 def train(message: Message, context: Context) -> Message:
-    """Steps d to f."""
+    """Steps d to f, and the check of a candidate: SecAgg+ masks no other kind of message."""
     if message.metadata.message_type != "train":  # SecAgg+ lets "train.default" through unmasked
         raise FedEcgError("the server asked for training without secure aggregation")
     client = client_of(context)
-    return take_part(message, context, client.contribute, client.config.privacy.min_clients)
+
+    def contribute(request: Request, sent: np.ndarray) -> np.ndarray:
+        if request == CHECK:
+            return client.check(sent)
+        return client.contribute(request["round"], request["age"], sent)
+
+    return take_part(message, context, contribute, client.config.privacy.min_clients)
 
 
 @app.evaluate()
 def finish(message: Message, context: Context) -> Message:
     """Step g."""
-    client_of(context).finish(unpack(message.content.array_records["final"]).get("aggregate"))
-    return Message(RecordDict(), reply_to=message)
+    client, final = client_of(context), unpack(message.content.array_records["final"])
+    client.finish(final.get("aggregate"), str(message.content["version"]["name"]))
+    return Message(RecordDict({"client": ConfigRecord({"stays": client.stay})}), reply_to=message)

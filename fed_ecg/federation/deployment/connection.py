@@ -22,6 +22,7 @@ from fed_ecg.federation.deployment.client_app import app, client_of
 from fed_ecg.federation.deployment.credentials import read_client_key
 from fed_ecg.federation.deployment.folders import Bundle
 from fed_ecg.federation.deployment.polling import LONGEST_PAUSE, fetch, pauses
+from fed_ecg.federation.deployment.watching import FilesChanged, Watch
 from fed_ecg.files import write_text
 from fed_ecg.progress import log
 from fed_ecg.proxies import direct_if_local
@@ -30,7 +31,7 @@ DOWNLOAD_SECONDS = 60
 
 
 def run_client(bundle: str | Path, recording: str | Path, **options: Any) -> Path:
-    """Take part until the patient has their own model, and return its file.
+    """Take part until the client has its own model, and return its file. One that stays goes on.
 
     `options` are those of `DeployedClient`.
     """
@@ -40,28 +41,39 @@ def run_client(bundle: str | Path, recording: str | Path, **options: Any) -> Pat
     client = client_of(context)
     with client.bundle.claimed():
         client.bundle.key.chmod(0o600)  # copying may have widened it
-        os.environ["FED_ECG_CACHE"] = str(client.bundle.path / "cache")
+        os.environ["FED_ECG_CACHE"] = str(client.bundle.cache)
         connection = Connection(client.bundle)
+        watch = Watch(client.holdings.stamp) if client.stay else None
         client.prepare()
-        _stay_connected(connection, context)
-    return client.bundle.model
+        while True:
+            try:
+                _stay_connected(connection, context, watch)
+                return client.bundle.model
+            except FilesChanged:  # it has signed out, so no round waits while it prepares
+                log.info(f"Taking up the changes to {recording}")
+            try:
+                client.prepare()
+            except Exception as error:  # half a file can upset a reader in any way
+                log.warning(f"Going on with the files as they were: {error}")
 
 
-def _stay_connected(connection: "Connection", context: Context) -> None:
+def _stay_connected(connection: "Connection", context: Context, watch: Watch | None) -> None:
     bundle, waiting = connection.bundle, False
     while True:
         try:
             with connection.signed_in():
                 waiting = False
                 log.info(f"Connected to {bundle.address}")
-                return _answer_until_finished(connection, context)
+                return _answer_until_finished(connection, context, watch)
         except (httpx.HTTPError, flower.ObjectPullError, flower.ObjectPushError) as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise FedEcgError(
                     f"{bundle.address} has no valid certificate from the CA in {bundle.ca};"
                     " check the address, and that the bundle is this server's"
                 ) from None
-            if client_of(context).finished:
+            if watch:
+                watch.look()
+            elif client_of(context).finished:
                 log.info("The server has gone, and this client has its model already")
                 return None
             if not waiting:
@@ -71,10 +83,13 @@ def _stay_connected(connection: "Connection", context: Context) -> None:
             time.sleep(LONGEST_PAUSE)
 
 
-def _answer_until_finished(connection: "Connection", context: Context) -> None:
-    enrolled = False
+def _answer_until_finished(
+    connection: "Connection", context: Context, watch: Watch | None = None
+) -> None:
+    enrolled, kind = False, None
     while True:
-        message = connection.receive()
+        # New files wait for the end of a cycle, since leaving could cost it a round.
+        message = connection.receive(watch if kind != "train" else None)
         flower.act_as(connection.node.node_id, message.metadata.run_id)
         reply = app(message, context)
         connection.send(reply)
@@ -83,7 +98,7 @@ def _answer_until_finished(connection: "Connection", context: Context) -> None:
             raise FedEcgError(context.state["failure"]["cause"])
         enrolled |= kind == "query.enrol"
         # What comes before the enrolment was meant for an earlier visit, and will be sent again.
-        if kind == "evaluate" and enrolled:
+        if kind == "evaluate" and enrolled and not watch:
             return
 
 
@@ -128,9 +143,12 @@ class Connection:
             raise
         leaving.set()
 
-    def receive(self) -> Message:
+    def receive(self, watch: Watch | None = None) -> Message:
+        """Wait for a message, with an eye on the watched files."""
         request, waits = flower.PullMessagesRequest(node=self.node), pauses()
         while not (response := self.api.PullMessages(request)).messages_list:
+            if watch:
+                watch.look()
             time.sleep(next(waits))
         run, tree = response.messages_list[0].metadata.run_id, response.message_object_trees[0]
         return fetch(self.api, self.node, run, tree, DOWNLOAD_SECONDS)

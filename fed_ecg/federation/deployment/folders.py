@@ -22,7 +22,7 @@ from fed_ecg.federation.deployment.gateway import gateway_settings
 from fed_ecg.files import write_text
 
 FORMAT_VERSION = 1
-MAX_CLIENTS = 100  # a secure sum of more would overflow soon after, and take many minutes
+MAX_CLIENTS = 100  # a secure sum of more would take many minutes
 FLOWER_PORT = 8000  # of a SuperLink that is started by hand
 APPS = "fed_ecg.federation.deployment"
 
@@ -75,6 +75,8 @@ class Bundle(Folder):
         super().__init__(path, "node.key", "a client's bundle")
         self.key = self.path / "node.key"
         self.model = self.path / "model.safetensors"
+        self.review_next = self.path / "review-next.csv"
+        self.cache = self.path / "cache"
 
 
 class ServerFolder(Folder):
@@ -84,6 +86,7 @@ class ServerFolder(Folder):
         super().__init__(path, "server.key", "a server's folder")
         self.shared = self.path / "shared.safetensors"
         self.status = self.path / "status.json"
+        self.pretrained_on = self.path / "pretrained-on.json"
 
     def roster(self) -> dict[bytes, str]:
         """Return the clients' names by their public keys."""
@@ -196,7 +199,7 @@ def _flower_project() -> str:
             "serverapp": f"{APPS}.server_app:app",
             "clientapp": f"{APPS}.client_app:app",
         },
-        "config": {"site": "", "model": "", "data": ""},
+        "config": {"site": "", "model": "", "data": "", "reference": ""},
     }
     project = {"name": "fed-ecg-deployment", "version": "1.0.0"}
     return tomli_w.dumps({"project": project, "tool": {"flwr": {"app": app}}})

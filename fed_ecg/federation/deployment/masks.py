@@ -13,6 +13,8 @@ from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from flwr.app import ConfigRecord, Message
 
 GENERATOR = "ChaCha20 keyed by SHA-256"
+# Release 0.1.0 compares this one text, so the version of what is summed stands in it too.
+TERMS = f"{GENERATOR}, over sums of version 2"
 
 
 def expand(secret: bytes, modulus: int, shapes: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
@@ -27,11 +29,11 @@ def expand(secret: bytes, modulus: int, shapes: Sequence[tuple[int, ...]]) -> li
 
 
 def with_terms(message: Message) -> Message:
-    """Name the generator. Unlike masks would sum to garbage without an error."""
-    message.content["terms"] = ConfigRecord({"masks": GENERATOR})
+    """Name the terms. Unlike masks or ranges would sum to garbage without an error."""
+    message.content["terms"] = ConfigRecord({"masks": TERMS})
     return message
 
 
 def has_our_terms(message: Message) -> bool:
     terms = message.content.config_records.get("terms", ConfigRecord())
-    return terms.get("masks") == GENERATOR
+    return terms.get("masks") == TERMS

@@ -11,9 +11,9 @@ import httpx
 from fed_ecg.errors import FedEcgError
 from fed_ecg.federation.deployment.folders import ServerFolder, check_address
 from fed_ecg.federation.deployment.gateway import find_nginx, gateway_settings
-from fed_ecg.federation.deployment.server_app import starting_model
+from fed_ecg.federation.deployment.server_app import coordinator_of
 from fed_ecg.federation.deployment.superlink import OwnGrid
-from fed_ecg.federation.deployment.transport import Patience, SecureTransport
+from fed_ecg.federation.deployment.transport import Patience
 from fed_ecg.federation.processes import (
     check_posix,
     free_port,
@@ -32,15 +32,16 @@ def run_server(
     data: str | Path | None = None,
     listen: str | None = None,
     patience: Patience | None = None,
+    reference: str | Path | None = None,
 ) -> None:
-    """Run or resume a federation, until every client has its model."""
+    """Run or resume a federation, until every client has its model. One that stays goes on."""
     check_posix("the server", "run it on Linux, as in WSL")
     folder, patience = ServerFolder(location), patience or Patience()
     listen, nginx = check_address(listen or folder.address), find_nginx()
     logging.getLogger("flwr").setLevel(logging.CRITICAL)  # it narrates each stage of each sum
     with folder.claimed(), ExitStack() as stack:
         _check_free(listen)
-        transport = SecureTransport(folder, starting_model(folder, model, data), patience)
+        coordinator = coordinator_of(folder, patience, model, data, reference)
         stack.enter_context(direct_if_local("https://127.0.0.1"))  # downloads are over
         env, port = private_environment(folder.path / "flower"), free_port()
         children: dict[Path, Popen] = {}
@@ -67,7 +68,7 @@ def run_server(
             # Only now that the clients are registered, since a client that is refused gives up.
             start("nginx", [nginx, "-p", folder.path, "-c", "nginx-current.conf"])
             log.info(f"Listening on {listen} for {len(folder.names())} clients")
-            transport.serve(grid)
+            coordinator.serve(grid)
         except httpx.HTTPError as error:
             check()
             raise FedEcgError(
