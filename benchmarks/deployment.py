@@ -1,6 +1,11 @@
 """Measure a deployed round beside stock Flower deployments of `default`, all on loopback.
 
 python benchmarks/deployment.py --data MITDB [--clients 3] [--rounds 4] [--only-ours]
+python benchmarks/deployment.py --data MITDB --clients 20 --kill 5
+python benchmarks/deployment.py --data MITDB --strips FOLDER [--recordings 2000]
+
+The second kills clients in the middle of round 2. In the third, one of three sites holds that many
+of the strips of the 2017 Challenge, under the config `sites`.
 
 Figures are means over the rounds after the first. Bytes are counted by a relay between the clients
 and the server, so they include TLS and polling. Memory is the peak PSS of all processes together.
@@ -25,10 +30,14 @@ import typer
 
 from fed_ecg.federation.deployment.folders import set_up
 from fed_ecg.federation.deployment.server import superlink_command
+from fed_ecg.federation.deployment.status import describe, read_status
 from fed_ecg.federation.processes import free_port, private_environment, running, wait_for_port
 from fed_ecg.files import write_text
 from fed_ecg.model.model import PACKAGED
 from fed_ecg.recordings.databases import DS2
+
+WAITING, WROTE = "Waiting for the server", "model.safetensors from"  # in a client's log
+SMALL_SITE = 20  # strips
 
 
 class Relay:
@@ -61,7 +70,7 @@ class Relay:
 
 
 class Deployment(ExitStack):
-    def __init__(self, data: Path, clients: int, rounds: int) -> None:
+    def __init__(self, data: Path, clients: int, rounds: int, extends: str = "default") -> None:
         super().__init__()
         self.data, self.names, self.rounds = data.resolve(), DS2[:clients], rounds
         self.folder = Path(self.enter_context(TemporaryDirectory()))
@@ -70,6 +79,7 @@ class Deployment(ExitStack):
         self.port = free_port()
         self.relay, self.config = Relay(self.port), self.folder / "config.toml"
         settings = {
+            "extends": extends,
             "patients": {"count": clients},
             "pretraining": {"model": str(PACKAGED)},
             "rounds": {"limit": rounds, "threshold": 1e-9},
@@ -84,8 +94,32 @@ class Deployment(ExitStack):
 
     def ours(self) -> Popen:
         for name in self.names:
-            self.start("fed-ecg", "deploy", "client", f"bundles/{name}", self.data / name)
-        return self.start("fed-ecg", "deploy", "server", ".", f"--listen=127.0.0.1:{self.port}")
+            self.client(name, self.data / name)
+        return self.our_server()
+
+    def client(self, name: str, source: Path) -> Popen:
+        return self.start("fed-ecg", "deploy", "client", f"bundles/{name}", source)
+
+    def our_server(self) -> Popen:
+        options = f"--listen=127.0.0.1:{self.port}", f"--data={self.data}"
+        return self.start("fed-ecg", "deploy", "server", ".", *options)
+
+    def until(self, text: str, count: int, watched: Popen | None = None) -> tuple[float, float]:
+        """Wait for so many of a text in the log. Return the seconds, and the peak memory in MB.
+
+        That is the RSS of the `watched` process, or else the PSS of all.
+        """
+        started, peak, sampled = time.monotonic(), 0.0, 0.0
+        while (log := self.log.read_text()).count(text) < count:
+            if re.search("^(error:|Declined|Traceback)", log, re.MULTILINE):
+                raise SystemExit(log[-3000:])
+            if watched:
+                with suppress(psutil.Error):
+                    peak = max(peak, psutil.Process(watched.pid).memory_info().rss / 1e6)
+            elif time.monotonic() > sampled + 5:  # reading the PSS of many processes is slow
+                peak, sampled = max(peak, _total(_pss)), time.monotonic()
+            time.sleep(0.05)
+        return time.monotonic() - started, peak
 
     def stock(self) -> Popen:
         """The same apps, and so the same secure sums, on Flower's own programs."""
@@ -134,10 +168,54 @@ class Deployment(ExitStack):
             elif ended or "Declined" in self.log.read_text():
                 raise SystemExit(self.log.read_text()[-3000:])
             elif marks and time.monotonic() > sampled + 1:
-                peak = max(peak, _total(lambda process: process.memory_full_info().pss / 1e6))
+                peak = max(peak, _total(_pss))
                 sampled = time.monotonic()
             time.sleep(0.05)
         return np.r_[np.subtract(marks[-1], marks[0]) / (self.rounds - 1), peak]
+
+
+def with_clients_killed(deployment: Deployment, killed: int) -> None:
+    clients = [deployment.client(name, deployment.data / name) for name in deployment.names]
+    deployment.until(WAITING, len(clients))
+    deployment.our_server()
+    _, before = deployment.until("Round 2: trained", 1)
+    for client in clients[-killed:]:
+        client.kill()
+    seconds, after = deployment.until(WROTE, len(clients) - killed)
+    print(describe(deployment.server))
+    print(f"The others had their models {seconds:.0f} s after {killed} clients were killed")
+    print(f"Peak memory: {max(before, after):,.0f} MB")
+
+
+def with_a_large_site(deployment: Deployment, strips: Path, count: int) -> None:
+    rows = (strips / "REFERENCE.csv").read_text().splitlines()
+    shares = rows[:count], rows[-SMALL_SITE:], rows[-2 * SMALL_SITE : -SMALL_SITE]
+    for name, share in zip(deployment.names, shares, strict=True):
+        write_text(deployment.folder / name / "REFERENCE.csv", "\n".join(share))
+        for file in (f"{row.split(',')[0]}.{kind}" for row in share for kind in ("hea", "mat")):
+            (deployment.folder / name / file).symlink_to(strips.resolve() / file)
+    large, *others = deployment.names
+    client = deployment.client(large, deployment.folder / large)
+    preparing, first_peak = deployment.until(WAITING, 1, client)
+    client.kill()
+    client.wait()
+    client = deployment.client(large, deployment.folder / large)
+    restarting, _ = deployment.until(WAITING, 2, client)
+    for name in others:
+        deployment.client(name, deployment.folder / name)
+    deployment.our_server()
+    _, second_peak = deployment.until(WROTE, len(shares), client)
+    rounds = read_status(deployment.server)["rounds"][1:]
+    cache = deployment.server.path.glob(f"bundles/{large}/cache/results/*")
+    print(f"A site of {len(shares[0]):,} recordings")
+    print(f"Seconds to prepare: {preparing:.1f}, and to start again: {restarting:.1f}")
+    print(f"Seconds a round: {np.mean([each['seconds'] for each in rounds]):.1f}")
+    print(f"Its peak memory: {max(first_peak, second_peak):,.0f} MB")
+    print(f"Its cache: {sum(file.stat().st_size for file in cache) / 1e6:,.0f} MB")
+
+
+def _pss(process: psutil.Process) -> float:
+    return process.memory_full_info().pss / 1e6
 
 
 def _total(reading: Callable[[psutil.Process], float]) -> float:
@@ -153,7 +231,20 @@ def main(
     clients: Annotated[int, typer.Option(min=3, max=len(DS2))] = 3,
     rounds: Annotated[int, typer.Option(min=2)] = 4,
     only_ours: bool = False,
+    kill: Annotated[int, typer.Option(min=0, help="Clients to kill in round 2.")] = 0,
+    strips: Annotated[Path | None, typer.Option(help="With their REFERENCE.csv.")] = None,
+    recordings: Annotated[int, typer.Option(min=1, help="Strips at the large site.")] = 2000,
 ) -> None:
+    if strips:
+        with Deployment(data, 3, rounds, "sites") as deployment:
+            return with_a_large_site(deployment, strips, recordings)
+    if kill:
+        with Deployment(data, clients, rounds) as deployment:
+            return with_clients_killed(deployment, kill)
+    return beside_stock_flower(data, clients, rounds, only_ours)
+
+
+def beside_stock_flower(data: Path, clients: int, rounds: int, only_ours: bool) -> None:
     kinds = {"`fed-ecg deploy`, secure sums": Deployment.ours}
     if not only_ours:
         kinds["stock Flower, secure sums"] = Deployment.stock

@@ -20,6 +20,7 @@ import pytest
 from flwr.app import Message, RecordDict
 from flwr.proto.control_pb2 import ListNodesRequest
 from test_deployment import NAMES, assert_same_model, weights_of, write_config, write_patients
+from test_deployment_sites import LENIENT, add_recording
 
 import fed_ecg
 from fed_ecg.errors import FedEcgError
@@ -325,6 +326,45 @@ def test_killing_each_side_changes_no_model_and_a_newcomer_is_served(tmp_path, r
         operator.finish(operator.client("late", "late.csv", "--labels", "labels.csv", "--fs", 250))
         assert "50 labelled beats" in fed_ecg.load_model(model).trained_on  # with no server
     assert not proxy.asked
+
+
+def test_staying_sites_learn_from_new_recordings_and_are_rolled_back(tmp_path):
+    names, config = NAMES[:3], write_config(tmp_path / "tiny.toml", **LENIENT)
+    for seed, name in enumerate(names):
+        add_recording(tmp_path / name / "first", seed)
+    with Operator(tmp_path, names, config) as operator:
+
+        def all_have(version):
+            files = [operator.bundle(name).model for name in names]
+            operator.until(lambda: all(file.exists() for file in files))
+            ending = f"version {version}"
+            operator.until(
+                lambda: all(fed_ecg.load_model(x).version.endswith(ending) for x in files)
+            )
+
+        server = operator.server("--stay")
+        clients = [operator.client(name, name, "--stay") for name in names]
+        all_have(1)
+
+        (tmp_path / "p0/half.edf").write_bytes(b"0       half a header")
+        add_recording(tmp_path / "p0/unread", 10, labelled=False)
+        add_recording(tmp_path / "p0/second", 11)
+        operator.until(lambda: len(operator.rounds()) >= 3)
+        for process in (server, clients[0]):
+            process.kill()
+            process.wait()
+        assert "Leaving out" in operator.logs[clients[0]].read_text()
+        clients[0], server = operator.client("p0", "p0", "--stay"), operator.server("--stay")
+        all_have(2)
+        operator.until(lambda: "unread.hea" in operator.bundle("p0").review_next.read_text())
+
+        assert "Version 1 is in use" in operator.run("deploy", "rollback", "site")
+        all_have(1)
+        operator.run("analyze", "p0/unread", "--model", operator.bundle("p0").model, "--out", "out")
+        assert "version 1, weights" in (tmp_path / "out/unread.html").read_text()
+        status = json.loads(operator.run("deploy", "status", "site", "--json"))
+        assert [each["parent"] for each in status["versions"]] == [None, 0, 1]
+        assert all(process.poll() is None for process in (server, *clients))
 
 
 def alive(process):
