@@ -43,4 +43,8 @@ class LocalGrid(Grid):
 
 def run_locally(plan: Plan, file: Path) -> None:
     grid = LocalGrid(client_app.app, len(plan.clients))
-    server_app.app(grid, Context(grid.run_id, SERVER_NODE, {}, RecordDict(), {"plan": str(file)}))
+    context = Context(grid.run_id, SERVER_NODE, {}, RecordDict(), {"plan": str(file)})
+    try:
+        server_app.app(grid, context)
+    finally:
+        grid.contexts.clear()  # so that after Ctrl-C no further client starts to prepare

@@ -41,11 +41,12 @@ def main(grid: Grid, context: Context) -> None:
         log.warning(note)
     _check_writable(plan.out)
     trim_cache()
-    with ThreadPoolExecutor(1) as background:  # the clients read their records during pretraining
-        connecting = background.submit(_connect, grid, plan)
-        public = public_model(plan.config, plan.public)
-        reference = default_reference(plan.config, plan.data, plan.public)
-        strategy = PersonalisedStrategy(plan.config, public, reference)
+    background = ThreadPoolExecutor(1)  # the clients prepare their recordings during pretraining
+    connecting = background.submit(_connect, grid, plan)
+    background.shutdown(wait=False)
+    public = public_model(plan.config, plan.public)
+    reference = default_reference(plan.config, plan.data, plan.public)
+    strategy = PersonalisedStrategy(plan.config, public, reference)
     _claim(plan.out)
     transport = connecting.result()
     check_group(plan.config, plan.config.rounds.sample_size(transport.size))
