@@ -56,6 +56,8 @@ class Synthetic(Settings):
     public_records: int = Field(ge=1, le=1000)
     patients: int = Field(ge=1, le=10_000)
     minutes: float = Field(ge=1, le=60)
+    # Patients have two kinds of beat that public records lack, and only one before this minute.
+    wide_beats_from: Minutes | None = Field(default=None, repr=False)
 
 
 class Architecture(Settings):
@@ -113,6 +115,7 @@ class Rounds(Schedule):
     fraction: float = Field(default=1, gt=0, le=1)
     server_rate: float = Field(default=1, gt=0, le=10)
     server_momentum: float = Field(default=0, ge=0, lt=1)
+    control: bool = Field(default=False, repr=False)  # also score each patient as trained alone
 
     def sample_size(self, clients: int) -> int:
         return max(1, round(self.fraction * clients))

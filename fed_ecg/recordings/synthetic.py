@@ -30,12 +30,24 @@ VENTRICULAR_WAVES = np.array(
         [0.270, 0.065, -0.45, -0.30],
     ]
 )
+# Beats from above the ventricles can be wide too, when a bundle branch fails to conduct them. These
+# waves then take the place of the QRS and T waves of some beats of a class: on time, or premature.
+WIDE_WAVES = {
+    N: np.array([[-0.01, 0.014, -0.9, 0.8], [0.05, 0.022, 0.9, -1.0], [0.28, 0.06, -0.3, 0.4]]),
+    S: np.array([[-0.01, 0.012, 0.7, 0.4], [0.05, 0.026, -0.8, 1.2], [0.27, 0.06, 0.3, -0.4]]),
+}
+WIDE_SHARE = {N: 0.08, S: 0.8}
 PREMATURITY = {N: 1.0, S: 0.68, V: 0.66, F: 0.92}  # the interval before a beat, in sinus intervals
 PAUSE = {N: 1.0, S: 1.08, V: 1.34, F: 1.08}  # and the one after it
 
 
-def synthetic_patient(seed: int, seconds: float, fs: float = FS) -> tuple[Floats, Beats]:
-    """Return two leads in mV, and the beats, of a patient with their own rate, shapes and ectopy."""
+def synthetic_patient(
+    seed: int, seconds: float, fs: float = FS, wide_from: float | None = None
+) -> tuple[Floats, Beats]:
+    """Return two leads in mV, and the beats, of a patient with their own rate, shapes and ectopy.
+
+    With `wide_from`, the patient has one kind of WIDE_WAVES all along, and both from that second on.
+    """
     rng = np.random.default_rng(seed)
     normal, ventricular = _vary(NORMAL_WAVES, rng), _vary(VENTRICULAR_WAVES, rng)
     ventricular[:, 2:] *= rng.choice([-1, 1], size=2)
@@ -48,17 +60,26 @@ def synthetic_patient(seed: int, seconds: float, fs: float = FS) -> tuple[Floats
     clock = np.arange(round(seconds * fs)) / fs
     wander = 0.1 * np.sin(2 * np.pi * clock[:, None] * rng.uniform(0.1, 0.3, 2))
     signal = wander + rng.normal(0, rng.uniform(0.005, 0.025), wander.shape)
-    for time, kind in zip(beats.times, beats.classes, strict=True):
+    shapes = [waves[kind] for kind in beats.classes]
+    if wide_from is not None:
+        for turn, (kind, share) in enumerate(WIDE_SHARE.items()):
+            since = 0 if seed % len(WIDE_SHARE) == turn else wide_from
+            wide = np.vstack([waves[kind][:1], _vary(WIDE_WAVES[kind], rng)])
+            for index in np.flatnonzero((beats.classes == kind) & (beats.times >= since)):
+                shapes[index] = wide if rng.random() < share else shapes[index]
+    for time, shape in zip(beats.times, shapes, strict=True):
         near = slice(max(0, round((time - 0.35) * fs)), round((time + 0.6) * fs))
-        centre, width, heights = waves[kind][:, 0], waves[kind][:, 1], waves[kind][:, 2:]
+        centre, width, heights = shape[:, 0], shape[:, 1], shape[:, 2:]
         bumps = np.exp(-0.5 * ((clock[near, None] - time - centre) / width) ** 2)
         signal[near] += bumps @ heights * rng.normal(1, 0.04)
     return signal.astype(np.float32), Beats(np.rint(beats.times * fs) / fs, beats.classes)
 
 
-def write_synthetic_patient(record: Path, seed: int, seconds: float) -> None:
+def write_synthetic_patient(
+    record: Path, seed: int, seconds: float, wide_from: float | None = None
+) -> None:
     """Write one synthetic patient as an annotated WFDB record."""
-    signal, beats = synthetic_patient(seed, seconds)
+    signal, beats = synthetic_patient(seed, seconds, FS, wide_from)
     write_annotations(record.with_name(f"{record.name}.atr"), beats, FS)
     wfdb.write_signals(
         record,
@@ -72,14 +93,14 @@ def write_synthetic_patient(record: Path, seed: int, seconds: float) -> None:
     )
 
 
-def synthetic_records(seeds: range, minutes: float) -> list[Path]:
+def synthetic_records(seeds: range, minutes: float, wide_from: float | None = None) -> list[Path]:
     """Return the records of some synthetic patients, which are written to the cache once."""
-    folder = cache_folder() / "synthetic" / digest(Path(__file__).read_bytes(), minutes)
+    folder = cache_folder() / "synthetic" / digest(Path(__file__).read_bytes(), minutes, wide_from)
     records = [folder / f"synthetic-{seed:04}" for seed in seeds]
     for seed, record in zip(seeds, records, strict=True):
         if not record.with_suffix(".hea").exists():
             with writing(record):
-                write_synthetic_patient(record, seed, minutes * 60)
+                write_synthetic_patient(record, seed, minutes * 60, wide_from)
     return records
 
 

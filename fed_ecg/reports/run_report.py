@@ -13,7 +13,7 @@ from fed_ecg.recordings.recording import CLASSES, Beats, Integers, Recording
 from fed_ecg.reports.charts import CLASS_COLOURS, bar_chart, line_chart, overlay
 from fed_ecg.reports.page import render
 from fed_ecg.reports.site_tables import HEADINGS, figure_tables, holdings_table
-from fed_ecg.reports.tables import caveats, percent, verdict
+from fed_ecg.reports.tables import CONTROL, caveats, models_of, percent, verdict
 
 MOST_PATIENTS = 60  # in the chart and the example beats; the table has all
 WAVE_SECONDS = np.linspace(-0.4, 0.5, 110)  # around an example beat
@@ -39,13 +39,12 @@ def write_run_report(metrics: dict[str, Any], folder: Path) -> None:
 
 def _of_patients(metrics: dict[str, Any], folder: Path) -> dict[str, Any]:
     patients = dict(list(metrics["patients"].items())[:MOST_PATIENTS])
-    errors = {
-        "public": [patient["public"]["errors"] for patient in patients.values()],
-        "personal": [patient["errors"] for patient in patients.values()],
-    }
-    colours = {"public": "#aab4c0"}
+    models = models_of(metrics)
+    errors = {name: [models_of(x)[name]["errors"] for x in patients.values()] for name in models}
+    colours = {"public": "#aab4c0", "alone": "#c77700", "federated": "#1f63b0"}
     return {
         "percent": percent,
+        "control": CONTROL * ("alone" in metrics),
         "errors": bar_chart(list(patients), errors, "Record", "Errors", colours=colours),
         "examples": _examples([folder / "examples" / f"{name}.json" for name in patients]),
     }

@@ -6,6 +6,7 @@ from typing import Any
 from fed_ecg.reports.site_tables import Table, comparison_rows, figure_tables
 
 SYNTHETIC = "SYNTHETIC data: these figures say nothing about real ECG."
+CONTROL = "Alone, each patient takes the same steps of training as federated, but shares nothing."
 REVIEWED = (
     "REVIEW protocol: the reference answered questions about chosen beats, test beats among them,"
     " and all beats are scored. Don't set these figures beside those of labelled minutes."
@@ -36,6 +37,13 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def models_of(figures: dict[str, Any]) -> dict[str, Any]:
+    """Name the models that a run's or a patient's figures tell of, the final ones last."""
+    if "alone" in figures:
+        return {"public": figures["public"], "alone": figures["alone"], "federated": figures}
+    return {"public": figures["public"], "personal": figures}
+
+
 def run_table(metrics: dict[str, Any]) -> str:
     """Summarise one run: the public model against the personal ones."""
     lines = _patient_lines(metrics) if "patients" in metrics else _site_lines(metrics)
@@ -56,13 +64,14 @@ def _patient_lines(metrics: dict[str, Any]) -> list[str]:
     header = ["Model", "Errors", *(f"{c} {rate}" for c in "SVF" for rate in ("Se", "+P", "F1"))]
     rows = [
         [name, f"{figures['errors']:,}", *(percent(x) for c in "SVF" for x in figures[c].values())]
-        for name, figures in (("public", metrics["public"]), ("personal", metrics))
+        for name, figures in models_of(metrics).items()
     ]
     rest = metrics["S_without_largest"]
     return [
         f"{metrics['config']}, seed {metrics['seed']}: {metrics['beats']:,} beats"
         f" of {len(metrics['patients'])} patients",
         table(header, rows),
+        CONTROL * ("alone" in metrics),
         f"S F1 without record {rest['record']}: {percent(rest['f1'])}."
         f" Calibration error: {metrics['calibration_error']:.2f} %.",
     ]

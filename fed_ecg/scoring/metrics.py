@@ -20,6 +20,7 @@ class Score:
     public: Integers  # of S⁰ on the same beats
     escape_as_s: Integers
     calibration: Floats
+    alone: Integers  # of the control, which took the same steps alone; all 0 without one
 
 
 def cohort_figures(scores: Mapping[str, Score]) -> dict[str, Any]:
@@ -29,15 +30,20 @@ def cohort_figures(scores: Mapping[str, Score]) -> dict[str, Any]:
     )
     most_s = max(scores, key=lambda name: scores[name].personal[S].sum())
     rest = figures(total.personal - scores[most_s].personal)
+    has_control = total.alone.any()
+
+    def beside(score: Score) -> dict[str, Any]:
+        alone = {"alone": figures(score.alone)} if has_control else {}
+        return {"public": figures(score.public), **alone}
+
     return {
         **figures(total.personal),
         "S_without_largest": {"record": most_s, **rest["S"]},
         "S_with_escape_beats": figures(total.escape_as_s)["S"],
         "calibration_error": calibration_error(total.calibration),
-        "public": figures(total.public),
+        **beside(total),
         "patients": {
-            name: {**figures(score.personal), "public": figures(score.public)}
-            for name, score in scores.items()
+            name: {**figures(score.personal), **beside(score)} for name, score in scores.items()
         },
     }
 

@@ -76,6 +76,7 @@ def train(message: Message, context: Context) -> Message:
     else:
         number, age = (int(str(message.content["round"][key])) for key in ("number", "age"))
         reply["weights"] = pack(client.train(number, age))
+    context.state["trained"] = ConfigRecord({"rounds": _rounds(context) + 1})
     checkpoint = client.checkpoint()
     context.state["arrays"] = pack(checkpoint.arrays)
     context.state["facts"] = ConfigRecord(checkpoint.facts)
@@ -97,7 +98,7 @@ def evaluate(message: Message, context: Context) -> Message:
     client.finish(aggregate)
     holding, out = _holding(context.state), Path(str(context.state["assignment"]["out"]))
     if holding.is_patient:
-        score = evaluate_patient(client, holding, out)
+        score = evaluate_patient(client, holding, _rounds(context), out)
         return Message(RecordDict({"score": pack(vars(score))}), reply_to=message)
     summary = ConfigRecord(
         {"json": json.dumps(evaluate_site(client, aggregate, holding.name, out))}
@@ -123,6 +124,11 @@ def _client(context: Context) -> Client:
     if "facts" in state:
         client.resume(Checkpoint(unpack(state.array_records["arrays"]), dict(state["facts"])))
     return client
+
+
+def _rounds(context: Context) -> int:
+    """Count the rounds that this client has taken part in."""
+    return cast(int, context.state["trained"]["rounds"]) if "trained" in context.state else 0
 
 
 def _holding(content: RecordDict) -> Holding:

@@ -22,11 +22,12 @@ from fed_ecg.training.exam import TASKS, mistakes
 from fed_ecg.training.labelled import LabelledRecording
 
 
-def evaluate_patient(client: Client, holding: Holding, out: Path) -> Score:
+def evaluate_patient(client: Client, holding: Holding, rounds: int, out: Path) -> Score:
     """Classify the last Y minutes. Training is over when this reads their labels."""
     config, model, public = client.config, client.model, client.public
     patient = client.cohort.patient
     assert patient
+    control = _trained_alone(client, rounds) if config.rounds.control else None
     record = open_annotated(holding.files[0], config.patients.lead)
     fs, span = record.recording.fs, record.test_span(config.patients)
     found, probabilities = _classified(model, patient, span.start / fs, patient.beats.classes)
@@ -40,8 +41,14 @@ def evaluate_patient(client: Client, holding: Holding, out: Path) -> Score:
     write_annotations(out / "annotations" / f"{holding.name}.fed", found, fs)
     examples = Beats(times[real], found.classes[real]), truth[real]
     write_example_beats(out / "examples" / f"{holding.name}.json", record.recording, *examples)
+    personal = confusion_matrix(record.annotations, found, fs, span)
+    alone = np.zeros_like(personal)
+    if control:
+        found_alone, _ = _classified(control, patient, span.start / fs, patient.beats.classes)
+        alone = confusion_matrix(record.annotations, found_alone, fs, span)
     return Score(
-        personal=confusion_matrix(record.annotations, found, fs, span),
+        personal=personal,
+        alone=alone,
         public=confusion_matrix(record.annotations, found_by_public, fs, span),
         escape_as_s=confusion_matrix(record.annotations, found, fs, span, escape_as_s=True),
         calibration=calibration_bins(probabilities, truth),
@@ -70,6 +77,14 @@ def evaluate_site(client: Client, aggregate: Weights, name: str, out: Path) -> d
             if cohort.held_out
         },
     }
+
+
+def _trained_alone(client: Client, rounds: int) -> Model:
+    """Return what the client would have after the same steps, had it received no aggregate."""
+    alone = Client(client.config, client.cohort, client.public, client.noise_seed)
+    for age in range(rounds):
+        alone.train(age + 1, age)
+    return alone.finish()
 
 
 def _classified(

@@ -95,9 +95,9 @@ def built_in_records(
     if made := config.synthetic:
         first = made.public_records
         public = synthetic_records(range(0 if config.pretraining.model else first), made.minutes)
-        patients = synthetic_records(
-            range(first, first + made.patients * with_patients), made.minutes
-        )
+        seeds = range(first, first + made.patients * with_patients)
+        wide_from = made.wide_beats_from and 60 * made.wide_beats_from
+        patients = synthetic_records(seeds, made.minutes, wide_from)
     else:
         count = 0 if config.pretraining.model else len(DS1)
         names = DS1[:count] + DS2 * with_patients
