@@ -10,6 +10,7 @@ import numpy as np
 import fed_ecg
 from fed_ecg.config import Config
 from fed_ecg.model.model import Model
+from fed_ecg.recordings.annotated import filed
 from fed_ecg.recordings.databases import DS1, folder_records, mitdb_records
 from fed_ecg.scoring.ec57 import figures
 from fed_ecg.training.pretraining import public_model
@@ -43,7 +44,8 @@ def federate(
             (folder / path.name).symlink_to(path)
         start = folder / "start.safetensors"
         fed_ecg.save_model(
-            public if isinstance(public, Model) else public_model(config, public), start
+            public if isinstance(public, Model) else public_model(config, list(map(filed, public))),
+            start,
         )
         pretraining = config.pretraining.model_copy(update={"model": str(start)})
         (folder / "run.toml").write_text(

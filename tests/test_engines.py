@@ -13,7 +13,7 @@ from urllib.request import proxy_bypass_environment
 
 import psutil
 import pytest
-from cohorts import contents, small_config
+from cohorts import contents, sites_config, small_config, write_sites
 
 import fed_ecg
 from fed_ecg.errors import FedEcgError
@@ -60,8 +60,19 @@ def test_ray_gives_the_files_of_the_local_engine(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_real_flwr_run_federates_sites_as_the_local_engine_does(tmp_path, monkeypatch):
+    config, sites = sites_config(tmp_path), write_sites(tmp_path / "sites")
+    fed_ecg.run(config, sites=sites, out=tmp_path / "local")
+    monkeypatch.setenv("FED_ECG_CACHE", str(tmp_path / "cache"))
+    choices = f'config="{config}" sites="{sites}" out="{tmp_path / "flwr"}"'
+    with flwr_run(PROJECT, "--run-config", choices) as lines:
+        assert "2 sites" in "".join(lines)
+    assert contents(tmp_path / "flwr/models") == contents(tmp_path / "local/models")
+
+
+@pytest.mark.slow
 def test_a_cluster_of_two_ray_nodes_shares_the_clients(tmp_path, monkeypatch):
-    port = free_port()
+    port, config, sites = free_port(), sites_config(tmp_path), write_sites(tmp_path / "sites")
     monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.2:{port}")
 
     def node(name, *options):
@@ -84,9 +95,9 @@ def test_a_cluster_of_two_ray_nodes_shares_the_clients(tmp_path, monkeypatch):
         assert started(first)
         with node("worker", "--node-ip-address=127.0.0.3", f"--address=127.0.0.2:{port}") as second:
             assert started(second)
-            fed_ecg.run(small_config(tmp_path), engine="ray", out=tmp_path / "cluster")
+            fed_ecg.run(config, engine="ray", sites=sites, out=tmp_path / "cluster")
     assert all(any((tmp_path / name).glob("results/*")) for name in ("head", "worker"))
-    fed_ecg.run(small_config(tmp_path), out=tmp_path / "local")
+    fed_ecg.run(config, sites=sites, out=tmp_path / "local")
     assert contents(tmp_path / "cluster/models") == contents(tmp_path / "local/models")
 
 

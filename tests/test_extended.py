@@ -17,6 +17,8 @@ from fed_ecg.recordings.annotations import beats_of, read_annotations
 from fed_ecg.recordings.recording import V
 from fed_ecg.recordings.synthetic import FS
 from fed_ecg.training.cohort import Cohort
+from fed_ecg.training.labelled import LabelledRecording
+from fed_ecg.training.lessons import Recipe
 
 
 @pytest.fixture(scope="module")
@@ -70,12 +72,13 @@ def test_rhythm_weights_are_in_no_upload_and_no_difference(share, clients):
         load_config(rounds={"share": share, "remixes": 0}),
         read_annotated(clients / "p0"),
     )
-    cohort = Cohort.of_one(record.recording, record.labels.until(60), "relative")
+    patient = LabelledRecording(record.recording, record.labels.until(60), "relative")
     whole = replace(
         fed_ecg.load_model(), personal=config.personal.model_copy(update={"remixes": 0})
     )
+    cohort = Cohort.of_patient(patient, Recipe(config, whole))
     pair = [Client(config, cohort, m) for m in (whole, replace(whole, weights=whole.classifier))]
-    np.testing.assert_equal(*(client.train(1) for client in pair))
+    np.testing.assert_equal(*(client.train(1, 0) for client in pair))
     assert pair[0].take_in(whole.part("base.")) == pair[1].take_in(whole.part("base.")) > 0
 
 

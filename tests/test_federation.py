@@ -14,6 +14,7 @@ from fed_ecg.federation.simulation.local_engine import LocalGrid
 from fed_ecg.federation.transport import unpack
 from fed_ecg.recordings.annotated import read_annotated
 from fed_ecg.recordings.annotations import write_annotations
+from fed_ecg.training.cohort import Cohort
 
 
 @pytest.fixture
@@ -60,8 +61,8 @@ def test_a_training_reply_holds_the_base_and_two_numbers_only(tmp_path, wire, ba
     for _, reply, _ in wire.of("train"):
         assert set(reply.content) == {"weights", "report"}
         assert {name: x.shape for name, x in unpack(reply.content["weights"]).items()} == shapes
-        assert set(reply.content["report"]) <= {"beats", "difference"}
-        assert all(np.isscalar(value) for value in reply.content["report"].values())
+        assert set(reply.content["report"]) <= {"evidence", "difference"}
+        assert all(np.size(value) == 1 for value in reply.content["report"].values())
 
 
 def test_the_public_head_is_sent_once(tmp_path, wire):
@@ -87,14 +88,22 @@ def test_heads_are_bit_identical_over_the_frozen_rounds(tmp_path, wire, base):
         assert not same(final.part("head."), public.part("head."))
 
 
-def test_the_next_round_gets_the_weighted_mean_of_the_uploads(tmp_path, wire):
-    run(tmp_path, "patent")
+@pytest.mark.parametrize("base", ["default", "patent"])
+def test_the_next_round_gets_the_weighted_mean_of_the_uploads(tmp_path, wire, base):
+    run(tmp_path, base, rounds={"server_rate": 1}, guard={"enabled": False})
     first, sent = wire.of("train")[:3], unpack(wire.of("train")[3][0].content["aggregate"])
-    beats = [reply.content["report"]["beats"] for _, reply, _ in first]
+    beats = [reply.content["report"]["evidence"][0] for _, reply, _ in first]
     assert len(set(beats)) > 1
     for name, array in sent.items():
         uploads = [reply.content["weights"][name].numpy() for _, reply, _ in first]
         np.testing.assert_allclose(array, np.average(uploads, axis=0, weights=beats), atol=1e-6)
+
+
+def test_a_client_makes_its_cohort_once_for_all_rounds(tmp_path, monkeypatch):
+    made, make = [], Cohort.of_patient
+    monkeypatch.setattr(Cohort, "of_patient", lambda *x: made.append(x[1].guide) or make(*x))
+    run(tmp_path)
+    assert len(list(filter(None, made))) == 3
 
 
 def test_the_threshold_stops_the_rounds_when_every_client_is_below_it(tmp_path):

@@ -65,7 +65,7 @@ def test_a_cut_and_renamed_lead_of_an_also_record_is_refused(tmp_path):
     write_annotations(tmp_path / "clients/p1.atr", Beats(beats.times - 61, beats.classes), FS)
     part = wfdb.read_record(tmp_path / "also/mine", layout="uniform", channels=[1], start=61 * FS)
     wfdb.write_record(tmp_path / "clients/p1", part)
-    with pytest.raises(FedEcgError, match=r"signal of patient .*p1 \(as mine\)"):
+    with pytest.raises(FedEcgError, match=r"signal of patient .*p1 \(as a recording of --also\)"):
         run_from(tmp_path / "model", tmp_path, tmp_path / "clients")
 
 

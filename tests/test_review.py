@@ -30,7 +30,9 @@ from fed_ecg.reviewing.views import COLUMNS, Views
 from fed_ecg.scoring.ec57 import confusion_matrix, errors
 from fed_ecg.training.cohort import Cohort
 from fed_ecg.training.correction import fit_correction
+from fed_ecg.training.labelled import LabelledRecording
 from fed_ecg.training.labelling import usable_labels
+from fed_ecg.training.lessons import Recipe
 
 
 @pytest.fixture(scope="module")
@@ -214,10 +216,10 @@ def test_a_client_trains_from_saved_labels_and_keeps_the_correction(reviewed, ke
     public = replace(fed_ecg.load_model(), personal=config.personal)
     labels = read_labels(tmp_path / "p.labels.json", record, FS)
     recording = read_annotated(record).recording
-    own = Cohort.of_one(recording, usable_labels(recording, labels, 5), "relative")
-    client = Client(config, own, public)
-    assert len(own.examples) == kept
-    assert client.train(1).keys() == public.classifier.keys()
+    own = LabelledRecording(recording, usable_labels(recording, labels, 5), "relative")
+    client = Client(config, Cohort.of_patient(own, Recipe(config, public)), public)
+    assert len(own.examples()) == kept
+    assert client.train(1, 0).keys() == public.classifier.keys()
     assert "correction.weight" in client.finish().weights
 
 

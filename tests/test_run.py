@@ -1,6 +1,7 @@
 """`run` and `compare` as users call them: inputs, outputs and errors."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -41,6 +42,23 @@ def test_the_demo_learns_and_says_that_it_is_synthetic(demo):
         assert "synthetic" in fed_ecg.load_model(path).trained_on
 
 
+def test_the_demo_shows_what_federation_adds_to_training_alone(demo):
+    _, printed, metrics = demo
+    assert metrics["public"]["errors"] > metrics["alone"]["errors"] > 2 * metrics["errors"]
+    for name, figures in [*((x, metrics[x]) for x in ("public", "alone")), ("federated", metrics)]:
+        assert re.search(rf"\| {name} +\| +{figures['errors']} \|", printed)
+    assert metrics["verdict"]["reason"] in printed
+
+
+def test_the_control_is_a_federation_of_one(tmp_path):
+    rounds = {"control": True, "server_rate": 1, "server_momentum": 0, "limit": 1}
+    config = small_config(
+        tmp_path, "demo", rounds=rounds, guard={"enabled": False}, pretraining={"steps": 2}
+    )
+    metrics = fed_ecg.run(config, clients=write_patients(tmp_path / "p", 1), out=tmp_path / "out")
+    assert metrics["alone"]["confusion"] == metrics["confusion"] != metrics["public"]["confusion"]
+
+
 def test_a_run_leaves_its_files(demo):
     out, _, metrics = demo
     patients = set(metrics["patients"])
@@ -59,6 +77,8 @@ def test_the_report_in_a_browser(demo, page):
         f"{metrics['V']['f1']:.1f}" in page.locator("#classes tr", has_text="V").last.inner_text()
     )
     assert page.locator("#patients tbody tr").count() == len(metrics["patients"])
+    assert f"Alone {metrics['alone']['errors']} errors" in page.text_content("#control")
+    assert metrics["verdict"]["reason"] in page.inner_text("#verdict")
     assert page.get_by_text("V, right").is_visible()
 
 
@@ -138,13 +158,11 @@ def cut_short(path):
 @pytest.mark.parametrize(
     ("damage", "settings", "message"),
     [
-        (lambda p: (p / "p1.hea").unlink(), {}, "p1 is missing"),
+        (lambda p: (p / "p1.hea").unlink(), {}, "put p1.hea beside it"),
         (lambda p: (p / "RECORDS").write_text("p0\np1\np2\n"), {}, "p2 is missing"),
         (lambda p: (p / "p1.dat").unlink(), {}, "p1"),
         (lambda p: cut_short(p / "p1.dat"), {}, "p1.*truncated"),
         (lambda p: cut_short(p / "p1.atr"), {}, "p1.atr is truncated"),
-        (lambda p: (p / "p1.atr").unlink(), {}, "p1 is not annotated"),
-        (lambda p: (p / "p1.atr").write_bytes(b"\0\0"), {}, "p1 is not annotated"),
         (lambda p: (p / "p1.hea").write_text("nonsense"), {}, "p1"),
         (lambda p: (p / "P9.HEA").write_text(""), {}, "P9"),
         (lambda p: (p / "p1.dat").write_bytes(bytes(180_000)), {}, "p1 is flat"),

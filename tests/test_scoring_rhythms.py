@@ -37,6 +37,7 @@ def test_episode_figures_by_hand():
         "se": 33.33,
         "ppv": 20.83,
         "f1": 25.64,
+        "wrong_seconds": 290,
         "episodes": 2,
         "seen": 1,
         "episode_se": 50,
