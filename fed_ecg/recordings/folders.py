@@ -36,6 +36,8 @@ NO_RECORDING = re.compile(
     r"|(summary|review-next)(-\d+)?\.csv|reference-(v\d|original)\.csv|records-[^.]*"
     r"|.*\.(json|html?|xml|svg|pdf|eps|md|rst|log|toml|ya?ml|ini|py|m|ipynb|md5|sha\d*|hea-)"
 )
+MISNAMED_LABELS = re.compile(r"(.*[\W_])?labels(\W.*)?")
+LABEL_ROWS = re.compile(rb"\n[\d.,:]+[,;\t ][NSVFQ](\r?\n[\d.,:]+[,;\t ][NSVFQ]){3}")
 ROW_OF_NUMBERS = re.compile(rb"""(?:^|[,;|\t])[ "']*(?:[-+]|\xe2\x88\x92)?\.?\d[^\r\n]*""", re.M)
 
 
@@ -144,6 +146,8 @@ def _walk(folder: str, resolved: str, seen: set[str]) -> Iterator[tuple[str, tup
         elif entry.is_file():
             state = entry.stat()
             yield entry.path.replace(os.sep, "/"), (real, state.st_size, state.st_mtime_ns)
+        elif not os.path.lexists(real):
+            log.warning(f"Passing over {entry.path}: it links to {real}, which is missing")
 
 
 def _recordings(files: Files) -> list[_Found]:
@@ -151,12 +155,10 @@ def _recordings(files: Files) -> list[_Found]:
     parts = {part.lower() for named in headers.values() for part in named}
     found = []
     for path in files:
-        if path.lower() in parts:
-            continue
-        if named := headers.get(path, []):
-            named = [*named, *(part for each in named for part in headers.get(each, []))]
-        if _is_recording(path, headers):
-            found.append(_Found(path, named))
+        if path.lower() not in parts and _is_recording(path, headers):
+            named = headers.get(path, [])
+            of_segments = [part for each in named for part in headers.get(each, [])]
+            found.append(_Found(path, named + of_segments))
     return found
 
 
@@ -184,11 +186,12 @@ def _is_recording(path: str, headers: Mapping[str, object]) -> bool:
         head = file.read(HEAD_BYTES)
     if b"\0" in head:  # opening it will ask for its header, or for UTF-8
         return suffix in (*TABLE_SUFFIXES, *WFDB_SIGNAL_FILES)
-    columns = set(re.findall(rb"[a-z_]+", head[:256].lower()))
+    top = head[:256]
+    columns = set(re.findall(rb"[a-z_]+", top.lower()))
     if {b"time_s", b"class", b"confidence"} <= columns:  # our own table of beats
         return False
     has_rows = len(list(islice(ROW_OF_NUMBERS.finditer(head), MIN_ROWS))) == MIN_ROWS
-    if has_rows and not re.search(r"(^|[\W_])labels\.\w+$", name):
+    if has_rows and not (LABEL_ROWS.search(top) or MISNAMED_LABELS.fullmatch(name)):
         return True
     if suffix in TABLE_SUFFIXES:
         log.warning(f"Passing over {path}: it is no table of samples, nor named <name>.labels.csv")
@@ -267,7 +270,9 @@ def _check_listed(listing: str, index: _Index) -> None:
     folder = listing.rpartition("/")[0]
     for line in read_lines(Path(listing)):
         name = line.strip()
-        if name[:1] not in "#" and not (index.within(folder, name) or Path(folder, name).is_dir()):
+        if not name or name.startswith("#") or index.within(folder, name):
+            continue
+        if not (Path(folder, name).is_dir() or Path(folder, f"{name}.hea").is_file()):  # a segment
             raise FedEcgError(
                 f"recording {name} is missing, though {listing} lists it; restore it or take it"
                 " off the list"

@@ -4,36 +4,37 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import wfdb
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.annotations import beats_of, read_annotations
 from fed_ecg.recordings.databases import database_folder
-from fed_ecg.recordings.recording import Alarm, Cover, Labels, Recording, RhythmLabel
-from fed_ecg.recordings.rhythm_labels import read_alarms, read_findings, rhythms_of
+from fed_ecg.recordings.labels import NO_LABELS, Labelled, merged_labels
+from fed_ecg.recordings.recording import Cover, Labels, RhythmLabel
+from fed_ecg.recordings.rhythm_labels import before_alarm, read_alarms, read_findings, rhythms_of
 from fed_ecg.recordings.wfdb_records import read_wfdb
 
-Labelled = tuple[Recording, Labels]
-
-NO_LABELS = Labels(np.empty(0), np.empty(0, int))
-ALARM_AT, BEFORE_ALARM = 300, 60  # seconds: into a whole record of the Challenge, and that we read
+__all__ = ["NO_LABELS", "Labelled", "read_database", "read_timings"]
 
 
 def read_database(name: str, data: Path | None, records: Sequence[str] = ()) -> list[Labelled]:
-    """Open some or all records of one of DATABASES."""
+    """Open some or all records of one of DATABASES.
+
+    Unlike `recordings_in`, it keeps a table's order, on which a seeded training depends, and it
+    touches no record but those asked for.
+    """
     folder = database_folder(name, data)
     if name == "strips":
         findings = read_findings(_table(folder, "REFERENCE.csv")).items()
         return [(read_wfdb(folder / key), replace(NO_LABELS, finding=x)) for key, x in findings]
     if name == "alarms":
         alarms = read_alarms(_table(folder, "ALARMS")).items()
-        return [_before_alarm(read_wfdb(folder / key), *alarm) for key, alarm in alarms]
+        return [before_alarm(read_wfdb(folder / key), NO_LABELS, *alarm) for key, alarm in alarms]
     labelled = []
     for path in [folder / record for record in records] or _records(folder):
         recording = read_wfdb(path)
-        labels = _annotated(path, recording.fs, recording.seconds)
-        if name == "cudb" or not len(labels):  # cudb marks every beat N, whatever it is
+        labels = merged_labels([Path(f"{path}.atr")], recording)
+        if name == "cudb":  # it marks every beat N, whatever it is
             labels = replace(NO_LABELS, rhythms=labels.rhythms)
         labelled.append((recording, labels))
     return labelled
@@ -43,26 +44,12 @@ def read_timings(name: str, data: Path | None) -> list[Labels]:
     """Read the beats and rhythms of a database without its signals. These mark all of their AF."""
     timings = []
     for path in _records(database_folder(f"timings/{name}", data)):
-        labels = _annotated(path, wfdb.read_header(path).fs, None)
-        unmarked = (RhythmLabel(0, labels.times[-1] + 1, "other"),)
-        timings.append(replace(labels, rhythms=labels.rhythms or unmarked))
+        annotations, fs = read_annotations(Path(f"{path}.atr")), wfdb.read_header(path).fs
+        beats = beats_of(annotations, fs)
+        end = beats.times[-1] + 1
+        rhythms = rhythms_of(annotations, fs, end) or (RhythmLabel(0, end, "other"),)
+        timings.append(Labels(beats.times, beats.classes, Cover.RECORDING, rhythms=rhythms))
     return timings
-
-
-def _annotated(record: Path, fs: float, seconds: float | None) -> Labels:
-    annotations = read_annotations(record.with_name(f"{record.name}.atr"))
-    beats = beats_of(annotations, fs)
-    rhythms = rhythms_of(annotations, fs, seconds or beats.times[-1] + 1)
-    return Labels(beats.times, beats.classes, Cover.RECORDING, rhythms=rhythms)
-
-
-def _before_alarm(recording: Recording, rhythm: str, is_true: bool) -> Labelled:
-    stop = min(recording.length, round(ALARM_AT * recording.fs))
-    start = max(0, stop - round(BEFORE_ALARM * recording.fs))
-    part = replace(
-        recording, length=stop - start, read=lambda a, b: recording.read(start + a, start + b)
-    )
-    return part, replace(NO_LABELS, alarm=Alarm(part.seconds, rhythm, is_true))
 
 
 def _records(folder: Path) -> list[Path]:

@@ -94,20 +94,34 @@ def before_alarm(
 def _rows(path: Path, *columns: dict[str, str]) -> dict[str, list[str]]:
     """Return what each record's cells mean. Titles and a header are passed over, as notes are."""
     lines, rows = read_lines(path), dict[str, list[str]]()
-    separator = find_separator(lines)
+    separator, name_column = find_separator(lines), 0
     wanted = "a record, then " + ", then ".join(" or ".join(column) for column in columns)
     for number, line in enumerate(lines, 1):
         if not (cells := split(line.strip(), separator)) or cells[0].startswith("#"):
             continue
-        name, meanings = cells[0], list(filter(None, map(_meaning, cells[1:], columns)))
+        name, others = (
+            "".join(cells[name_column:][:1]),
+            cells[:name_column] + cells[name_column + 1 :],
+        )
+        meanings = list(filter(None, map(_meaning, others, columns)))
         if not name or len(meanings) < len(columns):
-            if rows or not (len(cells) == 1 or NAME_COLUMN.intersection(words(name))):
+            if rows or (heading := _name_heading(cells)) is None:
                 raise FedEcgError(f"line {number} of {path} must be {wanted}")
+            name_column = heading
         elif rows.setdefault(name, meanings) != meanings:
             raise FedEcgError(f"line {number} of {path} labels {name} differently; keep one row")
     if not rows:
         raise FedEcgError(f"{path} labels no record; each line must be {wanted}")
     return rows
+
+
+def _name_heading(cells: list[str]) -> int | None:
+    """Return the column of names that a title or header implies, or None if the line is neither."""
+    if len(cells) == 1 or NAME_COLUMN.intersection(words(cells[0])):
+        return 0
+    return next(
+        (i for i, cell in enumerate(cells) if set() < set(words(cell)) <= NAME_COLUMN), None
+    )
 
 
 def _meaning(cell: str, column: dict[str, str]) -> str | None:
@@ -117,4 +131,4 @@ def _meaning(cell: str, column: dict[str, str]) -> str | None:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[\s_/-]|[.,]0+$", "", text.lower())
+    return re.sub(r"[\s_/-]|[.,]0+$|([.,]0+)?e\+?0+$", "", text.lower())
