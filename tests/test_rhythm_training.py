@@ -15,7 +15,7 @@ from fed_ecg.config import Schedule, load_config
 from fed_ecg.recordings.annotations import write_annotations, write_rhythm_changes
 from fed_ecg.recordings.databases import DATABASES
 from fed_ecg.recordings.formats import array_recording
-from fed_ecg.recordings.public import read_database, read_timings
+from fed_ecg.recordings.public import NO_LABELS, read_database, read_timings
 from fed_ecg.recordings.recording import Alarm
 from fed_ecg.recordings.synthetic import FS, synthetic_patient, write_synthetic_patient
 from fed_ecg.training import packaged
@@ -40,6 +40,8 @@ def data(tmp_path_factory):
         (data / name).mkdir(parents=True)
     for seed, record in enumerate(("mitdb/101", "mitdb/102", "svdb/800", "cudb/cu01")):
         write_synthetic_patient(data / record, seed, 60)
+    marks = wfdb.Annotation("cu01", "atr", np.array([FS, 50 * FS]), ["N", "["], fs=FS)
+    wfdb.write_annotations(data / "cudb/cu01.atr", marks)
     (data / "mitdb/100.hea").write_text("DS2 must not be read")
     write(data / "vfdb/418", with_vf(15, 30, 40))
     write_rhythm_changes(data / "vfdb/418.atr", [(0, "(N"), (15 * FS, "(VF"), (30 * FS, "(N")], FS)
@@ -122,8 +124,8 @@ def test_a_few_steps_lower_the_loss_from_each_kind_of_label(data, pool, database
     assert loss(start | trained, stream, track) < 0.8 * loss(start, stream, track)
 
 
-def test_a_recording_without_labels_costs_nothing(data):
-    [(_, labels)] = read_database("cudb", data)
+def test_a_recording_without_labels_costs_nothing():
+    labels = NO_LABELS
     made, start = example_of(array_recording(SINUS[:5000], FS), labels), learning.initial_weights(0)
     losses = loss(start, "beats", made.beats), loss(start, "waves", made.ticks)
     assert losses == pytest.approx((0, 0), abs=1e-4)

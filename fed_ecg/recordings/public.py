@@ -33,10 +33,7 @@ def read_database(name: str, data: Path | None, records: Sequence[str] = ()) -> 
     labelled = []
     for path in [folder / record for record in records] or _records(folder):
         recording = read_wfdb(path)
-        labels = merged_labels([Path(f"{path}.atr")], recording)
-        if name == "cudb":  # it marks every beat N, whatever it is
-            labels = replace(NO_LABELS, rhythms=labels.rhythms)
-        labelled.append((recording, labels))
+        labelled.append((recording, merged_labels([Path(f"{path}.atr")], recording)))
     return labelled
 
 
