@@ -136,7 +136,7 @@ class Guard(Settings):
     """What keeps a federation from doing harm. docs/federation.md explains these."""
 
     enabled: bool = True
-    anchor: float = Field(default=2, ge=0, le=1000)  # in recordings that count in full
+    anchor: float = Field(default=4, ge=0, le=1000)  # in recordings that count in full
     tolerance: float = Field(default=0.02, ge=0, le=10)
 
 

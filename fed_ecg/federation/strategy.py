@@ -135,9 +135,9 @@ class PersonalisedStrategy(Strategy):
     def judge(self) -> None:
         """Accept the last aggregate, or a part of the way to it, or keep the last shared model."""
         if self.reference:
-            last, tolerance = self.public.with_weights(self.accepted), self.config.guard.tolerance
+            last = self.public.with_weights(self.accepted)
             self.accepted, self.verdict = judge(
-                last, self.shared, self.reference, self._ask_members, tolerance
+                last, self.shared, self.reference, self._ask_members, self.config
             )
             log.info(self.verdict.reason)
         else:
@@ -206,7 +206,7 @@ class PersonalisedStrategy(Strategy):
                 step = server_step(self.shared, mean, self.previous, rate, momentum)
                 # The less the members know, the nearer the aggregate stays to S⁰.
                 anchor = config.guard.anchor * config.guards
-                aggregate |= between(start, step, total / (total + anchor))
+                aggregate |= between(start, step, total**2 / (total**2 + anchor**2))
         return aggregate
 
     def _ask_members(self, candidate: Weights) -> Comparison | None:

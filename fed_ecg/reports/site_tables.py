@@ -70,8 +70,7 @@ def comparison_rows(comparison: dict[str, Any]) -> Table:
     header = ["Sites", "Errors", "Public", "Alone", "Federated", "Pooled", "Gap closed"]
     cells = [
         [
-            f"{row['sites']} {row['kind']}{'s' * (row['sites'] > 1)}"
-            + f", {row['config']}" * (len(configs) > 1),
+            _count(row["sites"], row["kind"]) + f", {row['config']}" * (len(configs) > 1),
             HEADINGS[row["measure"]],
             *(_number(row[key], 1) for key in ("public", "alone", "federated", "pooled")),
             "-" if row["gap_closed"] is None else f"{row['gap_closed']:.0f} %",
@@ -83,7 +82,7 @@ def comparison_rows(comparison: dict[str, Any]) -> Table:
     ]
     remark = (
         f"Errors of each site's own model on the {comparison['scored_on']}, as means over the sites"
-        f" and {len(comparison['seeds'])} seeds.\nAlone is `{comparison['against']}`"
+        f" and {_count(len(comparison['seeds']), 'seed')}.\nAlone is `{comparison['against']}`"
         + f", and pooled is `{pooled}`" * bool(pooled)
         + '. "Gap closed" is the share of the way from alone to pooled.'
     )
@@ -96,13 +95,17 @@ def _test_table(kind: str, test: dict[str, Any]) -> Table:
         [name, *(_number(x, key.endswith(("f1", "score"))) for key, x in figures.items())]
         for name, figures in models
     ]
-    title = f"{kind.capitalize()}s, on {test['recordings']:,} test recordings"
+    title = f"{kind.capitalize()}s, on {_count(test['recordings'], 'test recording')}"
     return Table(title, ["Model", *(HEADINGS[key] for key in test["public"])], rows)
 
 
 def _lacking(site: dict[str, Any]) -> str:
     figures = "{own:.1f} (alone {own_alone:.1f}), others {others:.1f}".format(**site)
     return f"{site['site']}: {HEADINGS[site['figure']]} {figures}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _number(value: float | None, digits: int) -> str:

@@ -7,16 +7,18 @@ import numpy as np
 from fed_ecg.analysis.classify import joined
 from fed_ecg.config import CLASSIFIER
 from fed_ecg.model.model import Model
-from fed_ecg.model.prediction import predict
+from fed_ecg.model.prediction import embed, predict
 from fed_ecg.model.rhythms import Kind, Wave, read_beats, read_finding, read_ticks
 from fed_ecg.parallel import in_threads
-from fed_ecg.recordings.recording import CLASSES, UNLABELLED, Floats
+from fed_ecg.recordings.recording import CLASSES, UNLABELLED, Floats, N
 from fed_ecg.training.lessons import FULL, Lessons
 from fed_ecg.training.rhythms.learning import BEATS_A_FINDING
 from fed_ecg.training.rhythms.truth import Mask
 
 # What can be wrong: a beat's class, a beat's rhythm, VT or VF in 0.18 s, or a recording's finding.
 TASKS = ("beats", "rhythms", "waves", "findings")
+# Real beats that a classifier has learnt hide a shift between N and the rest. New remixes show it.
+REMIXED = ("synthetic normal beats", "synthetic ectopic beats")
 MOST_EXAMINED = 500  # recordings; more would tell little more
 
 Answers = tuple[str, Floats, Mask]  # a task, rows of probabilities, and what labels allow in each
@@ -34,6 +36,18 @@ def mistakes(model: Model, recordings: Sequence[Lessons]) -> Floats:
         return wrong * FULL / np.maximum(asked, FULL)
 
     return sum(in_threads(own, recordings[:MOST_EXAMINED]), np.zeros(len(TASKS)))
+
+
+def remix_mistakes(model: Model, recordings: Sequence[Lessons]) -> Floats:
+    """Count the classifier's mistakes in the recordings' remixes, as REMIXED."""
+
+    def own(each: Lessons) -> Floats:
+        remixes = each.examples("practice")
+        wrong = remixes.classes[embed(model, remixes.features)[1].argmax(axis=1) != remixes.classes]
+        return np.bincount(wrong != N, minlength=2).astype(float)
+
+    having = [each for each in recordings if each.facts.evidence[CLASSIFIER]]
+    return sum(in_threads(own, having[:MOST_EXAMINED]), np.zeros(len(REMIXED)))
 
 
 def doubt(model: Model, recording: Lessons) -> float:

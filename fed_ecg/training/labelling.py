@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fed_ecg.errors import FedEcgError
 from fed_ecg.recordings.fingerprints import signal_digests
+from fed_ecg.recordings.labels import marks_every_beat
 from fed_ecg.recordings.recording import (
     SAME_BEAT,
     UNLABELLED,
@@ -20,10 +21,8 @@ from fed_ecg.recordings.recording import (
     check_long_enough,
 )
 
-SLOWEST = 1.7  # seconds; labels that are usually further apart skip beats
 FEW = 20  # labels that count as chosen beats even if they are consecutive
 HELD_OUT = 5  # one in so many of a patient's labels
-HOLE = 10  # seconds without a label that are no longer a pause
 
 
 def usable_labels(recording: Recording, labels: Labels, minutes: float) -> Labels:
@@ -41,7 +40,7 @@ def usable_labels(recording: Recording, labels: Labels, minutes: float) -> Label
         check_labels_fit(recording, labels, np.inf)
         return labels
     check_labels_fit(recording, labels, minutes)
-    if _mark_every_beat(labels, recording.seconds):
+    if marks_every_beat(labels, recording.seconds):
         labels = replace(labels, cover=Cover.RECORDING)
     return labels.until(60 * minutes)
 
@@ -110,14 +109,3 @@ def is_near(times: Floats, marks: Floats) -> NDArray[np.bool_]:
     bounds = np.r_[-np.inf, marks, np.inf]
     after = np.searchsorted(bounds, times)
     return np.minimum(bounds[after] - times, times - bounds[after - 1]) <= SAME_BEAT
-
-
-def _mark_every_beat(labels: Beats, seconds: float) -> bool:
-    """Tell whether labels run from start to end at a heart's pace, and aren't all ectopic."""
-    between = np.diff(np.r_[0, labels.times, seconds])
-    return bool(
-        max(between[0], between[-1]) < min(HOLE, 2 + seconds / 100)
-        and np.median(between) < SLOWEST
-        and between[between > HOLE].sum() < seconds / 5
-        and np.isin(labels.classes, (N, Q)).any()
-    )

@@ -27,6 +27,7 @@ FULL = 1500
 FASTEST_HEART = 300  # beats a minute; the protocol's X minutes count whole, however many they are
 AN_ANSWER = 10  # beats that a chosen one counts for, since it settles its likes
 KEPT = 4  # times the beats that a round draws from one recording
+PUBLIC_REMIXES = 6
 PUBLIC_STRIPS = 40  # cut from each public recording, as DS1 has no findings
 
 
@@ -51,19 +52,22 @@ class Recipe:
 
     @property
     def remixes(self) -> int:
-        """Of the classifier. It has learnt public recordings already."""
-        return 0 if self.is_public else self.config.rounds.remixes
+        """Of the classifier: to train on, or else to be checked on."""
+        config = self.config
+        if self.is_public:
+            return PUBLIC_REMIXES * (config.architecture.features == "relative")
+        return config.rounds.remixes
 
     def needs_guide(self, labels: Labels) -> bool:
         is_whole = labels.cover is Cover.RECORDING and labels.known.all()
-        return self.config.personal.self_labelling and labels.known.any() and not is_whole
+        return bool(self.config.personal.self_labelling and labels.known.any() and not is_whole)
 
     def file(self, key: object, guided: bool) -> Path:
         config, guide = self.config, self.guide
         settings = [config.architecture, config.seed, self.most_beats, self.remixes, self.supplies]
         if guided and guide:
             settings += [config.personal, guide.digest]
-        return cache_file("lessons", key, guided, *settings)
+        return cache_file("lessons", key, guided, self.is_public, *settings)
 
 
 @dataclass(frozen=True)
@@ -152,7 +156,9 @@ def _made(
     if count or not (recipe.supplies and (labels.rhythms or labels.finding or labels.alarm)):
         real = each.examples(classes) if count else Examples(each.features, classes)
         kept = np.sort(rng.permutation(len(real))[: KEPT * recipe.most_beats])
-        practice = each.practice(0 if to_check_by else recipe.remixes, seed, guesses, classes)
+        remixes = 0 if to_check_by else recipe.remixes
+        # With another seed, public remixes are not those of pretraining.
+        practice = each.practice(remixes, seed + recipe.is_public, guesses, classes)
         for kind, examples in (("real", real[kept]), ("practice", practice)):
             arrays |= {f"{kind}.{name}": array for name, array in vars(examples).items()}
     beats = count * (AN_ANSWER if labels.cover is Cover.BEATS else 1)
@@ -171,8 +177,8 @@ def _made(
     tracks = []
     for index, (pool, is_real, example) in enumerate(made):
         tracks.append([pool.name, is_real, None, None])
-        for column, track in enumerate(each and each.load() for each in example):
-            if track and track.steps:
+        for column, source in enumerate(example):
+            if source and (track := source.load()).steps:
                 tracks[-1][2 + column] = [track.steps, bool(column) and track.has_vf, track.finding]
                 prefix = f"{index}.{STREAMS[column]}"
                 arrays |= {f"{prefix}.{name}": getattr(track, name) for name in _TRACK_ARRAYS}

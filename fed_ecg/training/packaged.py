@@ -87,7 +87,8 @@ def noise_halves(data: Path | None) -> Iterator[Sequence[Floats]]:
 def train_packaged(recordings: dict[str, list[Labelled]], pools: Pools, seed: int) -> Model:
     """Train the classifier on some of the recordings, and the rhythm network on the pools."""
     config, start = load_config("default", seed=seed), initial_weights(seed)
-    openers = [partial(tuple, each) for name in FOR_CLASSIFIER for each in recordings[name]]
+    taught = [each for name in FOR_CLASSIFIER for each in recordings[name]]
+    openers = [partial(taught.__getitem__, index) for index in range(len(taught))]
     log.info("Training the beat classifier")
     counts = ", ".join(f"{len(some):,} of {name}" for name, some in recordings.items())
     model = train_classifier(openers, config, f"public recordings: {counts}")

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from fed_ecg.config import CLASSIFIER, STREAMS, Config, Schedule
-from fed_ecg.model.model import Model
+from fed_ecg.model.model import Model, Weights
+from fed_ecg.parallel import in_threads
 from fed_ecg.training.cohort import Cohort
 from fed_ecg.training.lessons import Recipe
 from fed_ecg.training.loop import train
@@ -26,13 +27,15 @@ def train_in_round(model: Model, cohort: Cohort, config: Config, number: int, ag
 
 def rehearse(model: Model, public: Pools, config: Config, number: int, age: int) -> Model:
     """As `train_in_round`, for the server: keep the rhythm network's public examples in mind."""
-    rng = np.random.default_rng([config.seed, number])
-    for stream in STREAMS if config.rhythms else ():
-        assert config.rhythms
-        schedule, parts = _decayed(config.rhythms.rounds, config, age), config.shared_parts
-        trained = train_stream(model.rhythm, stream, public, schedule, rng, parts[CLASSIFIER])
-        model = model.with_weights(trained)
-    return model
+    assert config.rhythms
+    schedule, parts = _decayed(config.rhythms.rounds, config, age), config.shared_parts[CLASSIFIER]
+
+    def trained(stream: str) -> Weights:
+        rng = np.random.default_rng([config.seed, number])
+        return train_stream(model.rhythm, stream, public, schedule, rng, parts)
+
+    beats, waves = in_threads(trained, STREAMS)
+    return model.with_weights(beats | waves)
 
 
 def train_for_site(model: Model, cohort: Cohort, config: Config) -> Model:

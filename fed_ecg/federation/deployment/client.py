@@ -173,13 +173,9 @@ class DeployedClient:
         self._write(saved | Checkpoint({"final": final}, {"version": version}))
         self.made_from = digest(final, version)
         if client.trial and client.trial.worse(self.config.guard.tolerance):
-            figures = client.trial.figures()
-            counts = (
-                "{candidate:,} wrong {} against {last:,}".format(x, **figures[x]) for x in figures
-            )
             log.info(
                 "Kept the shared model: one of this client's own was worse on its held-out labels"
-                f" ({', '.join(counts)})"
+                f" ({client.trial.describe()})"
             )
         log.info(f"Wrote {self.bundle.model}" + (f" from {version}" if version else ""))
         if not patient:
