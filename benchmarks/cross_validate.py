@@ -46,7 +46,10 @@ def main(
     splits, rows = development_splits(data, svdb), []
     for name, (source, changes) in variants.items():
         runs = [
-            [federate(load_config(source, seed=seed, **changes), *split)[0] for split in splits]
+            [
+                federate(load_config(source, seed=seed, **changes), *split, data)[0]
+                for split in splits
+            ]
             for seed in range(seeds)
         ]
         rows.append(

@@ -21,7 +21,9 @@ def main(data: Path | None = None, seeds: int = 2) -> None:
         patients = {"train_minutes": minutes, "test_from_minute": 5}
         configs = [load_config(name, seed=seed, patients=patients) for seed in range(seeds)]
         groups = [ds2[first::federations] for first in range(federations)]
-        return mean_figures([[federate(c, ds1, group)[0] for group in groups] for c in configs])
+        return mean_figures(
+            [[federate(c, ds1, group, data)[0] for group in groups] for c in configs]
+        )
 
     by_minutes = [[0, *figures("public") * 2]]
     by_minutes += [[x, *figures("local", x), *figures("default", x)] for x in (1, 2, 5)]

@@ -18,15 +18,19 @@ def main(svdb: Annotated[Path, typer.Option()], data: Path | None = None, seeds:
     ds1, (development, held_out) = mitdb_records(DS1, data), svdb_halves(svdb)
 
     members = {
-        name: [federate(load_config(name, seed=seed), ds1, held_out)[0] for seed in range(seeds)]
+        name: [
+            federate(load_config(name, seed=seed), ds1, held_out, data)[0] for seed in range(seeds)
+        ]
         for name in ("public", "local", "pooled", "default")
     }
     print(comparison_table({"seeds": range(seeds), **compare_runs(members, "local")}), end="\n\n")
 
-    others = [federate(load_config(seed=seed), ds1, development) for seed in range(seeds)]
+    others = [federate(load_config(seed=seed), ds1, development, data) for seed in range(seeds)]
     newcomers = {
         "public": members["public"],
-        "shared": [federate(load_config("public"), shared, held_out)[0] for _, shared in others],
+        "shared": [
+            federate(load_config("public"), shared, held_out, data)[0] for _, shared in others
+        ],
     }
     print(
         comparison_table({"seeds": range(seeds), **compare_runs(newcomers, "public")}), end="\n\n"

@@ -33,9 +33,12 @@ def development_splits(data: Path | None, svdb: Path) -> list[tuple[list[Path], 
 
 
 def federate(
-    config: Config, public: Model | Sequence[Path], patients: Sequence[Path]
+    config: Config, public: Model | Sequence[Path], patients: Sequence[Path], data: Path | None
 ) -> tuple[dict[str, Any], Model]:
-    """Run `fed-ecg run` on these patients. Return its metrics and its shared model."""
+    """Run `fed-ecg run` on these patients. Return its metrics and its shared model.
+
+    The guard's reference is DS1 in `data`, less the patients.
+    """
     with TemporaryDirectory() as name:
         folder = Path(name)
         for path in (
@@ -51,7 +54,7 @@ def federate(
         (folder / "run.toml").write_text(
             config.model_copy(update={"pretraining": pretraining}).to_toml()
         )
-        metrics = fed_ecg.run(folder / "run.toml", clients=folder, out=folder / "out")
+        metrics = fed_ecg.run(folder / "run.toml", data, clients=folder, out=folder / "out")
         return metrics, fed_ecg.load_model(folder / "out/models/shared.safetensors")
 
 

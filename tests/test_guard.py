@@ -13,8 +13,11 @@ from fed_ecg.config import load_config
 from fed_ecg.federation.aggregation import relative_difference
 from fed_ecg.federation.client import Client
 from fed_ecg.federation.guard import Comparison, judge
-from fed_ecg.federation.reference import reference_of
+from fed_ecg.federation.reference import default_reference, reference_of
 from fed_ecg.federation.strategy import PersonalisedStrategy
+from fed_ecg.recordings.annotated import filed
+from fed_ecg.recordings.databases import DS1
+from fed_ecg.recordings.fingerprints import fingerprints
 from fed_ecg.recordings.folders import recordings_in
 from fed_ecg.recordings.formats import array_recording
 from fed_ecg.recordings.recording import Cover, Labels, N, V
@@ -125,3 +128,9 @@ def test_a_client_with_too_few_labels_to_tell_keeps_its_own_model():
     client = client_of(300, 0.75)
     assert client.finish().is_personal and client.trial is None
     assert mistakes(client.model, client.cohort.held_out)[0] > 0
+
+
+def test_the_reference_leaves_out_the_patients_that_are_scored(mitdb):
+    scored = {mark for name in DS1[1:] for mark in fingerprints(filed(mitdb / name).open()[0])}
+    (only,) = default_reference(CONFIG, mitdb, (), scored).recordings
+    assert scored.isdisjoint(only.facts.marks)

@@ -1,13 +1,14 @@
 """Which labelled recordings a server checks its candidates on."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 from fed_ecg.config import Config, Synthetic
 from fed_ecg.federation.guard import Reference
 from fed_ecg.recordings.annotated import filed
 from fed_ecg.recordings.databases import DS1, mitdb_records
+from fed_ecg.recordings.fingerprints import fingerprints
 from fed_ecg.recordings.folders import Filed
 from fed_ecg.recordings.synthetic import synthetic_records
 from fed_ecg.training.pretraining import public_cohort
@@ -16,11 +17,15 @@ SYNTHETIC = Synthetic(public_records=8, patients=1, minutes=5)  # where no real 
 
 
 def default_reference(
-    config: Config, data: Path | None, pretrained_on: Sequence[Filed]
+    config: Config,
+    data: Path | None,
+    pretrained_on: Sequence[Filed],
+    scored: Set[str] = frozenset(),
 ) -> Reference | None:
     """Prepare DS1 where it is at hand, and else synthetic patients. Nothing is downloaded.
 
-    `pretrained_on` is empty if S⁰ was loaded from a file.
+    `pretrained_on` is empty if S⁰ was loaded from a file. Recordings with a fingerprint among the
+    `scored` are left out, since no test label may choose a model.
     """
     if not _is_needed(config):
         return None
@@ -30,7 +35,9 @@ def default_reference(
     if not config.synthetic and (data or os.environ.get("FED_ECG_DATA")):
         files = [filed(record) for record in mitdb_records(DS1, data)]
         if all(file.path.is_file() for file in files):
-            return reference_of(config, "DS1", files)
+            files = [file for file in files if scored.isdisjoint(fingerprints(file.open()[0]))]
+            if files:
+                return reference_of(config, "DS1", files)
     made = config.synthetic or SYNTHETIC
     records = synthetic_records(range(made.public_records), made.minutes)
     return reference_of(config, "synthetic patients", [filed(record) for record in records])

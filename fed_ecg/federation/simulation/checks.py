@@ -24,6 +24,7 @@ MOST_NAMED = 5  # in one message
 class Checked:
     spans: dict[str, range] = field(default_factory=dict)  # each patient's scored samples
     marks: dict[str, frozenset[str]] = field(default_factory=dict)  # each client's, where needed
+    scored: set[str] = field(default_factory=set)  # the marks of patients and test recordings
     notes: list[str] = field(default_factory=list)  # what a reader of the figures should know
 
 
@@ -38,6 +39,7 @@ def check_plan(plan: Plan) -> Checked:
         checked.spans[patient.name] = record.test_span(config.patients)
         _check_signal(record)
         marks = checked.marks[patient.name] = fingerprints(record.recording)
+        checked.scored |= marks
         check_unseen(patient.files[0].path.with_suffix(""), marks, seen, model)
     if sites and plan.has_patients:
         checked.notes.append(
@@ -99,6 +101,7 @@ def _check_tests(plan: Plan, seen: list[Seen], taught: dict[str, Filed], checked
             recording, labels = file.open(lead=config.patients.lead)
             tasks |= tasks_of(labels)
             marks = fingerprints(recording)
+            checked.scored |= marks
             if known := marks & public.keys():
                 raise FedEcgError(
                     f"the public model has learnt from the signal of test recording {file.path} (as"

@@ -45,7 +45,7 @@ def main(grid: Grid, context: Context) -> None:
     connecting = background.submit(_connect, grid, plan)
     background.shutdown(wait=False)
     public = public_model(plan.config, plan.public)
-    reference = default_reference(plan.config, plan.data, plan.public)
+    reference = default_reference(plan.config, plan.data, plan.public, checked.scored)
     strategy = PersonalisedStrategy(plan.config, public, reference)
     _claim(plan.out)
     transport = connecting.result()
