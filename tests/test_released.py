@@ -61,7 +61,8 @@ def test_metrics_give_the_same_table_and_can_be_compared():
     assert compare_runs({"a": [metrics]}, "a")["configs"]["a"]["errors"]["mean"] == 40
 
 
-@pytest.mark.parametrize("name", GAVE["configs"])
+# `demo` has other patients now. A site that was made from it holds all of its old settings.
+@pytest.mark.parametrize("name", sorted(GAVE["configs"].keys() - {"demo"}))
 def test_a_config_resolves_as_it_did(name):
     """To the letter, since a deployment's checkpoint holds a digest of this text."""
     source = RELEASED / name if name.endswith(".toml") else name

@@ -136,7 +136,7 @@ def test_rebuild_gives_a_whole_model_that_its_seed_decides(data, tmp_path, monke
     monkeypatch.setattr(packaged, "PACED", ["102"])
     brief = partial(load_config, pretraining={"steps": 5, "remixes": 1})
     monkeypatch.setattr(packaged, "load_config", brief)
-    monkeypatch.setattr(pools, "REMIXES", 2)
+    monkeypatch.setattr(packaged, "Supplies", partial(pools.Supplies, remixes=2))
     monkeypatch.setattr(pools, "TIMING_EXAMPLES", 4)
     for stream in learning.SCHEDULES:
         monkeypatch.setitem(learning.SCHEDULES, stream, Schedule(steps=2))

@@ -25,7 +25,8 @@ def caveats(results: dict[str, Any]) -> list[str]:
 
 def verdict(metrics: dict[str, Any]) -> str:
     """Say what the guard made of a run's last aggregate, if there was one."""
-    return f"The guard's verdict: {metrics['verdict']['reason']}." if metrics["verdict"] else ""
+    judged = metrics.get("verdict")
+    return f"The guard's verdict: {judged['reason']}." if judged else ""
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
