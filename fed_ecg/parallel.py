@@ -5,19 +5,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache, cached_property
+from functools import cache
 from itertools import chain, islice
 from threading import Lock, local
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
-
 MOST_THREADS = 8  # each also runs some Python, and holds its job in memory
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = os.process_cpu_count() or 1
 _thread = local()
 
 
@@ -26,12 +22,12 @@ def use_threads(count: int) -> None:
     _thread.allowance = count
 
 
-def in_threads(function: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
+def in_threads[Job, Result](function: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
     """Return `function(job)` for each job, in order."""
     return list(streamed(function, jobs, ahead=1000))
 
 
-def streamed(
+def streamed[Job, Result](
     function: Callable[[Job], Result], jobs: Iterable[Job], ahead: int = 1
 ) -> Iterator[Result]:
     """Yield `function(job)` for each job in order, with at most `ahead` more waiting than run."""
@@ -53,7 +49,7 @@ def streamed(
         pool.shutdown(cancel_futures=True)
 
 
-def beside(job: Callable[[], Result]) -> Callable[[], Result]:
+def beside[Result](job: Callable[[], Result]) -> Callable[[], Result]:
     """Start a job on one more thread, if the caller may have any. Return the call for its result."""
     if _allowance() == 1:
         return job
@@ -65,15 +61,6 @@ def beside(job: Callable[[], Result]) -> Callable[[], Result]:
 
 def _allowance() -> int:
     return getattr(_thread, "allowance", min(CORES, MOST_THREADS))
-
-
-class computed_once(cached_property[Result]):
-    """In Python 3.11, `cached_property` makes the threads of all instances take turns."""
-
-    def __get__(self, instance: object, owner: type | None = None) -> Result:  # type: ignore[override]
-        if instance is None:
-            return self  # type: ignore[return-value]
-        return vars(instance).setdefault(self.attrname or "", self.func(instance))
 
 
 _lock, _limit, _users = Lock(), ExitStack(), 0

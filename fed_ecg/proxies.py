@@ -35,6 +35,6 @@ def loopback_exempt() -> dict[str, str]:
 def _is_loopback(url: str) -> bool:
     try:
         found = socket.getaddrinfo(urlsplit(url).hostname or "", None)
-    except (OSError, ValueError):  # a name that only the proxy can look up
+    except OSError, ValueError:  # a name that only the proxy can look up
         return False
     return all(ip_address(address[0]).is_loopback for *_, address in found)

@@ -354,7 +354,9 @@ def write_wrong_labels(path, record):
     """Write the record's labels with N and V swapped."""
     beats = read_labels("atr", record, 250)
     wrong = [CLASSES[{N: V, V: N}.get(each, each)] for each in beats.classes]
-    path.write_text("\n".join(["time_s,class", *map("{},{}".format, beats.times, wrong)]))
+    path.write_text(
+        "\n".join(["time_s,class", *map("{},{}".format, beats.times, wrong, strict=True)])
+    )
     return path
 
 

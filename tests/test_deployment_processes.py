@@ -174,7 +174,6 @@ def test_the_control_api_is_on_loopback_and_not_on_the_clients_address(waiting):
 )
 def test_no_spelling_of_a_path_gets_past_the_gateway(waiting, path, status):
     trust = ssl.create_default_context(cafile=waiting.server_folder.ca)
-    trust.verify_flags |= ssl.VERIFY_X509_STRICT  # the default from Python 3.13
     with closing(http.client.HTTPSConnection("127.0.0.1", waiting.port, context=trust)) as server:
         server.request("POST", path, b"", {"content-type": "application/protobuf"})
         assert server.getresponse().status == status

@@ -137,7 +137,9 @@ def test_every_kind_of_step_can_be_undone(session):
     assert session.classes[session.times == added] == [V] and start[0][10] not in session.times
     while session.undo():
         pass
-    assert all(map(np.array_equal, start, (session.times, session.logits, session.question)))
+    assert all(
+        map(np.array_equal, start, (session.times, session.logits, session.question), strict=True)
+    )
 
 
 def test_a_long_recording_is_patched_while_reviewed_and_exact_at_the_end(session, monkeypatch):

@@ -48,7 +48,7 @@ def test_making_a_network_starts_no_gpu(monkeypatch):
     assert not started
 
 
-@pytest.mark.parametrize(("name", "release"), [("safetensors", "0.7.0"), ("wfdb", "7.4.0")])
+@pytest.mark.parametrize(("name", "release"), [("safetensors", "0.7.0"), ("wfdb", "7.7.0")])
 def test_pip_refuses_a_release_that_fails_or_may_score_otherwise(name, release):
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     allowed = {each.name: each.specifier for each in map(Requirement, project["dependencies"])}

@@ -35,7 +35,7 @@ def analyze_files(
     fs: float | None = None,
     lead: str | None = None,
     model: ModelSource = None,
-) -> Generator[Success | Failure, None, None]:
+) -> Generator[Success | Failure]:
     """Analyse each recording once, write its outputs to `out`, and yield the outcomes in order.
 
     A bad model raises FedEcgError, but whatever one file does, the rest get their turn. Closing the

@@ -26,7 +26,7 @@ class Death(NamedTuple):
 
 def in_processes(
     function: Callable[[Job], Result], jobs: Sequence[Job]
-) -> Generator[Result | Death, None, None]:
+) -> Generator[Result | Death]:
     """Yield `function(job)` for each job in order. With one job or one core, no process is started.
 
     Each worker is sent `function` once, and has one job at a time. Results wait in memory for their
@@ -82,7 +82,7 @@ class _Worker:
     def receive(self) -> Any:
         try:
             return self.pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self._end()
             return Death(self._process.exitcode)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 from fed_ecg.beats.cleaning import RATE, clean_recording
 from fed_ecg.beats.detection.finder import Found, find_beats, is_unbroken
@@ -10,8 +9,6 @@ from fed_ecg.beats.detection.quality import Stretch
 from fed_ecg.beats.features.sets import FeatureSet
 from fed_ecg.beats.storage import in_memory
 from fed_ecg.recordings.recording import Floats, Recording
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,9 @@ class Prepared:
         times = self.times if times is None else times
         return self.feature_set.extract(self.feature_signal, times, self.unreadable)
 
-    def map_features(self, function: Callable[[Floats], Result], times: Floats) -> Iterator[Result]:
+    def map_features[Result](
+        self, function: Callable[[Floats], Result], times: Floats
+    ) -> Iterator[Result]:
         """Yield a function of the features of each block of beats. A day's fill hundreds of MB."""
         return self.feature_set.map_blocks(function, self.feature_signal, times, self.unreadable)
 

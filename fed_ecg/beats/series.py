@@ -58,7 +58,7 @@ def runs(mask: NDArray[np.bool_]) -> list[slice]:
     """Return each stretch in which a mask is true."""
     padded = np.concatenate([[False], mask, [False]])
     edges = np.flatnonzero(padded[1:] != padded[:-1]).tolist()
-    return list(map(slice, edges[::2], edges[1::2]))
+    return list(map(slice, edges[::2], edges[1::2], strict=True))
 
 
 def spells(values: Floats, high: float, low: float) -> list[slice]:

@@ -11,7 +11,7 @@ from fed_ecg.model.model import Weights
 
 def weighted_mean(uploads: Sequence[Weights], evidence: ArrayLike) -> Weights:
     """Return the mean of the clients' weights, each counted by its evidence, such as its beats."""
-    pairs = list(zip(uploads, np.divide(evidence, np.sum(evidence)), strict=True))
+    pairs = list(zip(uploads, np.divide(evidence, np.asarray(evidence).sum()), strict=True))
     return {
         name: np.asarray(sum(each[name] * share for each, share in pairs), np.float32)
         for name in uploads[0]

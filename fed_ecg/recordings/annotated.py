@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class AnnotatedRecord:
     recording: Recording
-    annotations: "wfdb.Annotation"
+    annotations: wfdb.Annotation
     beats: Beats
 
     @property

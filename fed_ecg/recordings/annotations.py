@@ -20,7 +20,7 @@ SYMBOLS = ("NLRBej", "AaJSn", "VrE", "F", "/fQ?")  # of each class, in the order
 CLASS_OF_SYMBOL = {symbol: index for index, group in enumerate(SYMBOLS) for symbol in group}
 
 
-def read_annotations(path: Path) -> "Annotation":
+def read_annotations(path: Path) -> Annotation:
     """Read an annotation file such as `100.atr`, with its rhythm and noise marks."""
     import wfdb
 
@@ -34,14 +34,14 @@ def read_annotations(path: Path) -> "Annotation":
         raise FedEcgError(f"{path} is no readable WFDB annotation file: {error}") from error
 
 
-def beats_of(annotations: "Annotation", fs: float) -> Beats:
+def beats_of(annotations: Annotation, fs: float) -> Beats:
     """Keep the annotations that are beats. `fs` applies where the file states no rate."""
     classes = np.array([CLASS_OF_SYMBOL.get(symbol, -1) for symbol in annotations.symbol], int)
     is_beat = classes >= 0
     return Beats(annotations.sample[is_beat] / (annotations.fs or fs), classes[is_beat])
 
 
-def annotations_of(beats: Beats, fs: float) -> "Annotation":
+def annotations_of(beats: Beats, fs: float) -> Annotation:
     """Turn beats into annotations with the symbols N, S, V, F and Q."""
     import wfdb
 
@@ -64,7 +64,7 @@ def write_rhythm_changes(path: Path, changes: Sequence[tuple[int, str]], fs: flo
     )
 
 
-def _write(path: Path, annotations: "Annotation") -> None:
+def _write(path: Path, annotations: Annotation) -> None:
     import wfdb
 
     with replacing(path) as draft:

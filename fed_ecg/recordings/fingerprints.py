@@ -93,7 +93,7 @@ def _peaks(lead: Floats, reach: int) -> Iterator[int]:
 def _is_distinctive(piece: Floats) -> bool:
     """A flat line, a calibration pulse or an amplifier's recovery could be anybody's."""
     rises, falls = (piece[1:] > piece[:-1]).sum(), (piece[1:] < piece[:-1]).sum()
-    return min(rises, falls, len(np.unique(piece))) >= FEWEST_LEVELS
+    return min(int(rises), int(falls), len(np.unique(piece))) >= FEWEST_LEVELS
 
 
 def _mark(piece: Floats) -> str:

@@ -35,7 +35,7 @@ ALARM_AT, BEFORE_ALARM = 300, 60  # seconds: into a whole record of the Challeng
 NAME_COLUMN = {"record", "recording", "name", "file", "filename", "id"}  # words of its heading
 
 
-def rhythms_of(annotations: "Annotation", fs: float, seconds: float) -> tuple[RhythmLabel, ...]:
+def rhythms_of(annotations: Annotation, fs: float, seconds: float) -> tuple[RhythmLabel, ...]:
     """Return the stretches from each rhythm mark to the next. Without marks, nothing is known."""
     marks = zip(annotations.sample.tolist(), annotations.symbol, annotations.aux_note, strict=True)
     changes = [
@@ -103,7 +103,7 @@ def _rows(path: Path, *columns: dict[str, str]) -> dict[str, list[str]]:
             "".join(cells[name_column:][:1]),
             cells[:name_column] + cells[name_column + 1 :],
         )
-        meanings = list(filter(None, map(_meaning, others, columns)))
+        meanings = list(filter(None, map(_meaning, others, columns, strict=False)))
         if not name or len(meanings) < len(columns):
             if rows or (heading := _name_heading(cells)) is None:
                 raise FedEcgError(f"line {number} of {path} must be {wanted}")

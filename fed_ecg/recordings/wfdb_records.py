@@ -54,7 +54,7 @@ def read_wfdb(path: Path, lead: str | None = None) -> Recording:
 
     def read(start: int, stop: int) -> Floats:
         last = -(-stop // count)
-        blocks = [np.empty((0, len(channels)), np.float32)]
+        blocks: list[Floats] = [np.empty((0, len(channels)), np.float32)]
         with _explained(stem):
             for frame in range(start // count, last, step):
                 blocks.append(_frames(stem, channels, frame, min(frame + step, last)))
@@ -71,7 +71,7 @@ def read_wfdb(path: Path, lead: str | None = None) -> Recording:
     return Recording(stem.name, fs, leads, length, read, began)
 
 
-def _stored_frames(segments: Sequence["SegmentReference"]) -> Integers:
+def _stored_frames(segments: Sequence[SegmentReference]) -> Integers:
     """Return the starts and the stops of the segments that are not null, as two rows."""
     edges = np.cumsum([0, *(segment.n_frames for segment in segments)])
     is_stored = [segment.name != "~" and segment.n_frames > 0 for segment in segments]

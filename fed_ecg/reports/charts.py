@@ -123,7 +123,7 @@ def lane_chart(
     return _chart(x, y, marks, dict(legend), width, height)
 
 
-def overlay(waves: Floats, colour: str, limits: tuple[float, float] | None = None) -> Markup:
+def overlay(waves: np.ndarray, colour: str, limits: tuple[float, float] | None = None) -> Markup:
     """Draw (waves, samples) faintly over each other, and their median in bold."""
     width, height = 240, 200
     low, high = limits or (waves.min(), waves.max())

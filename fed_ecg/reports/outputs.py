@@ -190,7 +190,7 @@ def _may_replace(paths: Sequence[Path], draft: Draft) -> bool:
             and (marks["reviewed"] == "False" or draft.is_review)
             and all(marks[f.suffix[1:]] == _file_digest(f) for f in files if f.exists())
         )
-    except (OSError, KeyError):
+    except OSError, KeyError:
         return False
 
 

@@ -118,7 +118,7 @@ def _overlays(waves: dict[str, list[list[float]]]) -> dict[str, Markup]:
     low = min((np.quantile(beats.min(axis=1), 0.1) for beats in arrays.values()), default=0)
     high = max((np.quantile(beats.max(axis=1), 0.9) for beats in arrays.values()), default=0)
     return {
-        name: charts.overlay(beats, charts.CLASS_COLOURS[name], (low, high))
+        name: charts.overlay(beats, charts.CLASS_COLOURS[name], (float(low), float(high)))
         for name, beats in arrays.items()
     }
 

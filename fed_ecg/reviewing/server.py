@@ -72,7 +72,7 @@ def serve(session: Session, port: int, browser: bool) -> None:
         try:
             while thread.is_alive():
                 time.sleep(0.1)
-        except (KeyboardInterrupt, SystemExit):
+        except KeyboardInterrupt, SystemExit:
             finish()
             thread.join()
 

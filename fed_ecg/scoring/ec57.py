@@ -55,7 +55,9 @@ def figures(matrix: Integers) -> dict[str, Any]:
     return {
         "beats": int(matrix[BEATS].sum()),
         "errors": int(errors(matrix)),
-        "QRS": rates(matrix[BEATS, BEATS].sum(), matrix[BEATS].sum(), matrix[:, BEATS].sum()),
+        "QRS": rates(
+            *(int(x.sum()) for x in (matrix[BEATS, BEATS], matrix[BEATS], matrix[:, BEATS]))
+        ),
         **{CLASSES[index]: rates(*class_counts(matrix, index)) for index in EXCUSED},
         "confusion": matrix.tolist(),
     }

@@ -143,7 +143,7 @@ def _mask(stretches: Iterable[Reference], names: Sequence[str], seconds: float) 
 
 def _episodes(mask: Mask, least_seconds: float) -> list[slice]:
     changes = np.flatnonzero(np.diff(np.pad(mask, 1)))
-    runs = map(slice, changes[::2], changes[1::2])
+    runs = map(slice, changes[::2], changes[1::2], strict=True)
     return [run for run in runs if run.stop - run.start >= least_seconds * TICKS]
 
 

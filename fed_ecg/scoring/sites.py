@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +25,6 @@ from fed_ecg.recordings.recording import (
 from fed_ecg.recordings.rhythm_labels import RHYTHM_OF_ALARM
 from fed_ecg.scoring import ec57, rhythms
 
-Result = TypeVar("Result")
 Figures = dict[str, float | None]
 
 TASKS = ("strips", "beats", "rhythms", "alarms")
@@ -84,7 +83,9 @@ class _Remembered(Prepared):
 
     blocks: dict[int, list[Floats]] = field(default_factory=dict)
 
-    def map_features(self, function: Callable[[Floats], Result], times: Floats) -> Iterator[Result]:
+    def map_features[Result](
+        self, function: Callable[[Floats], Result], times: Floats
+    ) -> Iterator[Result]:
         if (key := id(self.feature_set)) not in self.blocks:
             self.blocks[key] = list(super().map_features(np.copy, times))
         yield from map(function, self.blocks[key])

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from fed_ecg.cache import digest
 from fed_ecg.config import CLASSIFIER
-from fed_ecg.parallel import computed_once, in_threads
+from fed_ecg.parallel import in_threads
 from fed_ecg.recordings.folders import Filed
 from fed_ecg.recordings.recording import Labels
 from fed_ecg.training.examples import Examples
@@ -94,7 +95,7 @@ class Cohort:
                 break
         return Examples.joined(real), Examples.joined(practice)
 
-    @computed_once
+    @cached_property
     def pools(self) -> Pools:
         """The rhythm network's examples."""
         return self.pools_of(True, False)

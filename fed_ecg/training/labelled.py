@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from fed_ecg.beats.features.gaps import excess, spliced
 from fed_ecg.beats.features.sets import FEATURE_SETS
 from fed_ecg.beats.prepare import Prepared, prepare
 from fed_ecg.cache import Arrays, cached, digest
-from fed_ecg.parallel import computed_once, one_blas_thread
+from fed_ecg.parallel import one_blas_thread
 from fed_ecg.recordings.fingerprints import block_digests
 from fed_ecg.recordings.recording import (
     UNLABELLED,
@@ -37,13 +38,13 @@ class LabelledRecording:
     feature_set: str
     use_cache: bool = False
 
-    @computed_once
+    @cached_property
     def beats(self) -> Labels:
         """The labelled beats and all others, except those of which the signal is lost."""
         beats, edges = self._every_beat, lost_edges(self._found[1])
         return beats[edges.searchsorted(beats.times, "right") % 2 == 0]
 
-    @computed_once
+    @cached_property
     def features(self) -> Floats:
         """One row for each of `beats`."""
         times = self.beats.times
@@ -103,13 +104,13 @@ class LabelledRecording:
 
         return Examples(**self._kept(compute, "practice", times, known, remixes, seed, guesses))
 
-    @computed_once
+    @cached_property
     def _spliced(self) -> tuple[Floats, Floats]:
         """The signal without its unreadable time, and the times of `beats` in that."""
         prepared, times = self._prepared, self.beats.times
         return spliced(prepared.signal, RATE, times, excess(times, prepared.unreadable))
 
-    @computed_once
+    @cached_property
     def digest(self) -> str:
         """Identifies all that the features depend on."""
         return digest(self.feature_set, self.recording.fs, self._every_beat.times, self.samples)
@@ -119,7 +120,7 @@ class LabelledRecording:
         """Identifies `beats`. Checkpoints store it."""
         return digest(self.beats.times, self.beats.classes, self.beats.cover is Cover.BEATS)
 
-    @computed_once
+    @cached_property
     def _prepared(self) -> Prepared:
         return prepare(self.recording, FEATURE_SETS[self.feature_set], self._marked)
 
@@ -128,7 +129,7 @@ class LabelledRecording:
         """The times of all beats, if the labels give them."""
         return self.labels.times if self.labels.cover is Cover.RECORDING else None
 
-    @computed_once
+    @cached_property
     def _found(self) -> tuple[Floats, list[Stretch]]:
         """The detected beats and the unreadable time."""
 
@@ -142,13 +143,13 @@ class LabelledRecording:
             Stretch(start, stop, REASONS[int(why)]) for start, stop, why in rows
         ]
 
-    @computed_once
+    @cached_property
     def _every_beat(self) -> Labels:
         if self.labels.cover is Cover.RECORDING:
             return self.labels
         return every_beat(self.recording, self.labels, self._found[0])
 
-    @computed_once
+    @cached_property
     def samples(self) -> str:
         """Identifies the signal."""
         return digest(block_digests(self.recording))

@@ -139,7 +139,7 @@ class ExampleSource:
         """Cut ten seconds, played faster or slower, often around an ectopic beat."""
         speed = self._log_uniform(*SPEED) if self._chance(P_OTHER_SPEED) else 1
         span = int(LENGTH * speed) + 2
-        start = self._beat(patient) - self.rng.integers(span)
+        start = int(self._beat(patient) - self.rng.integers(span))
         start = min(max(start, 0), patient.leads.shape[1] - span)
         leads = _played(patient.leads[:, start : start + span], CLOCK * speed)
         return leads, (patient.beats - start) / speed
@@ -241,7 +241,7 @@ class ExampleSource:
         return low * (high / low) ** self.rng.random(shape, np.float32)
 
 
-def _played(leads: Floats, positions: Floats) -> Floats:
+def _played(leads: Floats, positions: np.ndarray) -> Floats:
     clock = np.arange(leads.shape[1])
     return np.stack([np.interp(positions, clock, lead) for lead in leads], dtype=np.float32)
 

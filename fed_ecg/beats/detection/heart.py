@@ -33,10 +33,10 @@ class Sightings(NamedTuple):
     heights: Floats  # (detections, leads)
     samples: Floats  # from `hum_samples`; their hum is measured only once a heart falls silent
 
-    def rows(self, rows: slice | np.ndarray) -> "Sightings":
+    def rows(self, rows: slice | np.ndarray) -> Sightings:
         return Sightings._make(column[rows] for column in self)
 
-    def then(self, later: "Sightings") -> "Sightings":
+    def then(self, later: Sightings) -> Sightings:
         return Sightings._make(map(np.concatenate, zip(self, later, strict=True)))
 
 
@@ -88,7 +88,7 @@ class Heart:
 
     @property
     def _highest(self) -> float:
-        return self._beats.heights[-REMEMBERED:].max()
+        return float(self._beats.heights[-REMEMBERED:].max())
 
     def _recall(self, measures: Floats, frames: Integers) -> Floats:
         latest = np.maximum(self._beats.frames.searchsorted(frames, "right") - 1, 0)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from fed_ecg.beats.storage import unload
 from fed_ecg.beats.windows import WILD, cut, qrs_centres, upright_scale
 from fed_ecg.parallel import one_blas_thread, streamed
 from fed_ecg.recordings.recording import Floats, Integers
-
-Result = TypeVar("Result")
 
 BLOCK_BEATS = 4000  # a patient's ordinary beat and rate are estimated anew over at most this many
 CONTEXT_BEATS = 60  # either side of a beat, that its features depend on
@@ -43,7 +40,7 @@ class FeatureSet:
         blocks = self.map_blocks(lambda features: features, cleaned, times, unreadable)
         return np.concatenate([np.empty((0, self.size), np.float32), *blocks])
 
-    def map_blocks(
+    def map_blocks[Result](
         self,
         function: Callable[[Floats], Result],
         cleaned: Floats,

@@ -51,7 +51,7 @@ class DeployedClient:
         self.made_from: str | None = None  # the aggregate, if the model is of the present files
 
     @cached_property
-    def holdings(self) -> "PatientFiles | SiteFolder":
+    def holdings(self) -> PatientFiles | SiteFolder:
         from fed_ecg.federation.deployment.holdings import PatientFiles, SiteFolder
 
         if self.recording.is_dir():
@@ -59,7 +59,7 @@ class DeployedClient:
         return PatientFiles(self.recording, self.labels, self.minutes, self.fs, self.lead)
 
     @cached_property
-    def cohort(self) -> "Cohort":
+    def cohort(self) -> Cohort:
         """Step c."""
         return self._read_cohort()
 
@@ -188,13 +188,13 @@ class DeployedClient:
             first = ", ".join(names[:NAMED_FOR_REVIEW])
             log.info(f"Most worth reviewing next: {first}; {self.bundle.review_next} ranks all")
 
-    def _read_cohort(self) -> "Cohort":
+    def _read_cohort(self) -> Cohort:
         from fed_ecg.training.lessons import Recipe
 
         guide = load_model(self.bundle.public) if self.bundle.public.exists() else None
         return self.holdings.cohort(Recipe(self.config, guide), self.lenient)
 
-    def _saved(self, cohort: "Cohort | None" = None) -> Checkpoint:
+    def _saved(self, cohort: Cohort | None = None) -> Checkpoint:
         """Read the checkpoint, with the facts that a new one or one of release 0.1.0 lacks."""
         saved, cohort = Checkpoint.read(self.bundle.checkpoint), cohort or self.cohort
         if cohort.patient and saved.facts["recording"] != _opening(cohort):
@@ -220,24 +220,24 @@ class DeployedClient:
         epsilon = self.config.privacy.epsilon
         return [epsilon, self.config.privacy.delta, paid_rounds(self.config)] if epsilon else None
 
-    def _client(self) -> "Client":
+    def _client(self) -> Client:
         from fed_ecg.federation.client import Client
 
         return Client(self.config, self.cohort, load_model(self.bundle.public))
 
-    def _resumed(self, saved: Checkpoint) -> "Client":
+    def _resumed(self, saved: Checkpoint) -> Client:
         client = self._client()
         client.resume(saved)
         return client
 
-    def _shared(self, aggregate: np.ndarray, client: "Client") -> Weights:
+    def _shared(self, aggregate: np.ndarray, client: Client) -> Weights:
         own = client.public.shared(self.config)
         shared = unflatten(aggregate, own)
         check_weights(shared, own, "the server")
         return shared
 
 
-def _opening(cohort: "Cohort") -> str | None:
+def _opening(cohort: Cohort) -> str | None:
     """Identify a patient's recording by its first samples, since it may grow or be moved."""
     if not cohort.patient:
         return None
@@ -245,12 +245,12 @@ def _opening(cohort: "Cohort") -> str | None:
     return digest(recording.read(0, min(recording.length, 2000)))
 
 
-def _taught(cohort: "Cohort") -> list[str]:
+def _taught(cohort: Cohort) -> list[str]:
     """Identify each recording's labels, so that withdrawing one is no news."""
     return [digest(each.facts.signal, each.facts.labels)[:16] for each in cohort.taught]
 
 
-def _describe(cohort: "Cohort") -> str:
+def _describe(cohort: Cohort) -> str:
     if cohort.patient:
         return f" with {cohort.patient.beats.known.sum():,} labelled beats"
     return (

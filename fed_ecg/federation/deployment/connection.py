@@ -57,7 +57,7 @@ def run_client(bundle: str | Path, recording: str | Path, **options: Any) -> Pat
                 log.warning(f"Going on with the files as they were: {error}")
 
 
-def _stay_connected(connection: "Connection", context: Context, watch: Watch | None) -> None:
+def _stay_connected(connection: Connection, context: Context, watch: Watch | None) -> None:
     bundle, waiting = connection.bundle, False
     while True:
         try:
@@ -84,7 +84,7 @@ def _stay_connected(connection: "Connection", context: Context, watch: Watch | N
 
 
 def _answer_until_finished(
-    connection: "Connection", context: Context, watch: Watch | None = None
+    connection: Connection, context: Context, watch: Watch | None = None
 ) -> None:
     enrolled, kind = False, None
     while True:
@@ -117,7 +117,7 @@ class Connection:
         try:
             with direct_if_local(url):
                 self.api = flower.FleetHttpClient(url, interceptors=[signer], verify=trust)
-        except (ImportError, ValueError, httpx.InvalidURL):
+        except ImportError, ValueError, httpx.InvalidURL:
             raise FedEcgError(
                 "the proxy in https_proxy, http_proxy or all_proxy can't be used; name an HTTP"
                 " proxy there, or unset it"

@@ -61,7 +61,7 @@ def write_client_key(private: Path, public: Path) -> None:
 def read_client_key(path: Path) -> ec.EllipticCurvePrivateKey:
     try:
         return cast(ec.EllipticCurvePrivateKey, load_ssh_private_key(path.read_bytes(), None))
-    except (ValueError, UnsupportedAlgorithm):
+    except ValueError, UnsupportedAlgorithm:
         raise FedEcgError(f"the key {path} is damaged; copy the bundle again") from None
 
 
@@ -69,7 +69,7 @@ def read_public_key(path: Path) -> bytes:
     """Return a client's public key as Flower's SuperLink knows it."""
     try:
         key = load_ssh_public_key(path.read_bytes())
-    except (ValueError, UnsupportedAlgorithm):
+    except ValueError, UnsupportedAlgorithm:
         raise FedEcgError(f"the key {path} is damaged; restore it or revoke the client") from None
     return key.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
 

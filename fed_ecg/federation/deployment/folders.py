@@ -43,7 +43,7 @@ class Folder:
             if server["format_version"] > FORMAT_VERSION:
                 raise FedEcgError(f"{path} is from a newer fed-ecg; upgrade to use it")
             self.address = check_address(server["address"])
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise FedEcgError(f"{file} is damaged; restore it") from None
 
     @cached_property

@@ -40,7 +40,7 @@ class Versions:
             if book["format_version"] > FORMAT_VERSION:
                 raise FedEcgError(f"{self.path} is from a newer fed-ecg; upgrade to use it")
             return {key: book[key] for key in ("current", "versions", "refused", "rollbacks")}
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise FedEcgError(f"{self.path} is damaged; restore it from a backup") from None
 
     @property

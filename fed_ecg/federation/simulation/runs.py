@@ -96,7 +96,7 @@ def pretrain(
     data: str | Path | None = None,
     also: Sequence[str | Path] = (),
     seed: int | None = None,
-) -> "Model":
+) -> Model:
     """Train a public model, for a server to start from or for `analyze`.
 
     Parameters

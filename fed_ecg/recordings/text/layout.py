@@ -122,7 +122,7 @@ def _opensignals_names(preamble: list[str]) -> list[str]:
         for device in json.loads(line[1:]).values():
             sensors = dict(zip(device["label"], device["sensor"], strict=False))
             names += [f"{sensors.get(name, 'status')} {name}" for name in device["column"]]
-    except (StopIteration, ValueError, KeyError, TypeError):
+    except StopIteration, ValueError, KeyError, TypeError:
         return []
     return names
 

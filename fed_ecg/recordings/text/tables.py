@@ -81,7 +81,7 @@ def time_unit(name: str) -> float | None:
     return None
 
 
-def numbers(cells: "Series") -> Floats:
+def numbers(cells: Series) -> Floats:
     """Read cells with a decimal point or comma. What is no usable number becomes NaN."""
     import pandas as pd
 
@@ -102,7 +102,7 @@ def has_thousands_mark(values: Floats) -> NDArray[np.bool_]:
     )
 
 
-def clock_seconds(cells: "Series") -> Floats:
+def clock_seconds(cells: Series) -> Floats:
     """Read [h:]m:s from each cell, whatever date stands beside it."""
     texts = cells.astype(str).fillna("").to_numpy(object)
     # A search of each cell is slow. Cells that differ only in their digits share one.
@@ -129,7 +129,7 @@ def _clock_value(digits: Integers, clock: re.Match[str]) -> Floats:
     return 3600 * hours + 60 * field("minutes") + seconds
 
 
-def iso_seconds(cells: "Series") -> Floats:
+def iso_seconds(cells: Series) -> Floats:
     """Read ISO 8601 dates with times, as seconds since 1970."""
     import pandas as pd
 

@@ -33,7 +33,7 @@ def rough_period(times: Floats) -> float:
     steps = np.diff(times) / np.diff(rows)
     usual = np.median(steps)
     # Where times are even, single lost rows show; not so where a step is one unit of rounding.
-    exponent = np.log10(max(np.diff(times).min(), 1e-99))
+    exponent = np.log10(np.maximum(np.diff(times).min(), 1e-99))
     if steps.min() > 0.6 * usual > 0.3 * period > 0 and abs(exponent - round(exponent)) > 0.01:
         period = steps[steps < 1.75 * usual].mean()
     return float(period)

@@ -96,7 +96,7 @@ class Track:
         """Of ticks: whether some can only be VF."""
         return not self.allowed[:, : Wave.VF].any(axis=1).all()
 
-    def load(self) -> "Track":
+    def load(self) -> Track:
         return self
 
 

@@ -84,7 +84,7 @@ def train_stream(
     def loss(_: int) -> Tensor:
         total = torch.zeros(())
         for length, shares in sources.items():
-            tracks = [of[i] for of, count in shares for i in rng.integers(len(of), size=count)]
+            tracks = [of[int(i)] for of, count in shares for i in rng.integers(len(of), size=count)]
             batch = _batch([each.load() for each in tracks], length, stream, rng)
             with torch.autocast("cpu", enabled=in_bfloat16):
                 logits = network(stream, batch.inputs, batch.present)

@@ -272,7 +272,7 @@ class VentricularRuns(Arrhythmia):
     def apply(self, edit: Editor, rng: np.random.Generator) -> None:
         shape, coupling = edit.shapes.wide_beat(), rng.uniform(*self.coupling)
         for first in rng.integers(EDGE_BEATS, edit.count - EDGE_BEATS, self.runs):
-            if len(beats := edit.run_from(first, rng.choice(self.mean_extra_beats))):
+            if len(beats := edit.run_from(int(first), rng.choice(self.mean_extra_beats))):
                 edit.claim(beats)
                 edit.advance(beats, coupling * rng.lognormal(0, self.jitter, len(beats)))
                 edit.intervals[beats[-1] + 1] *= rng.uniform(*self.pause)
