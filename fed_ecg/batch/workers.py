@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
-from fed_ecg.parallel import CORES, Job, Result, use_threads
+from fed_ecg.parallel import CORES, use_threads
 
 MOST_WORKERS = 60  # Windows cannot wait for many more
 _SPAWN = multiprocessing.get_context("spawn")  # every system has it, and it is safe beside threads
@@ -24,7 +24,7 @@ class Death(NamedTuple):
     exit_code: int | None  # negative for a signal
 
 
-def in_processes(
+def in_processes[Job, Result](
     function: Callable[[Job], Result], jobs: Sequence[Job]
 ) -> Generator[Result | Death]:
     """Yield `function(job)` for each job in order. With one job or one core, no process is started.

@@ -79,5 +79,5 @@ def _runs(own: Floats, change: Floats) -> Floats:
     starts, lengths = edges[:-1], edges[1:] - edges[:-1]
     pace = np.add.reduceat(own, starts) / lengths
     entry = change[starts]
-    by_run = [entry, np.append(entry[1:], 0), pace, pace - shifted(pace, -1)]
+    by_run = [entry, np.append(entry[1:], [0]), pace, pace - shifted(pace, -1)]
     return np.repeat([*by_run, LENGTH_GAIN * np.log(lengths)], lengths, axis=1)
