@@ -77,7 +77,8 @@ def test_its_cycle_is_judged_and_its_labels_are_no_news(network):
     (entry,) = status["versions"][1:] + status["refused"]
     assert (entry["rounds"], entry["members"]) == ([1, 3], NAMES[:3])
     assert status["served"] == NAMES[:3]
-    assert not network.replies[0].content["labels"]["are_new"]  # p0's answer to the enrolment
+    enrolled = next(x for x in network.replies if x.metadata.src_node_id == 10)  # p0's first answer
+    assert not enrolled.content["labels"]["are_new"]
 
 
 def test_a_result_that_the_release_handed_out_becomes_version_1(network):

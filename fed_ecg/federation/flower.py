@@ -46,6 +46,7 @@ PRIVATE = {
     "flwr.common.serde": "message_to_proto run_from_proto",
     "flwr.proto.message_pb2": "ObjectTree",
     "flwr.proto.node_pb2": "Node NodeInfo",
+    "flwr.proto.recorddict_pb2": "StringList",
     "flwr.supercore.inflatable.inflatable_object": "get_all_nested_objects get_object_tree",
     "flwr.supercore.inflatable.inflatable_protobuf_utils": (
         "make_confirm_message_received_fn_protobuf make_pull_object_fn_protobuf"

@@ -57,7 +57,7 @@ def train(examples: ExampleSource, steps: int, seed: int) -> DetectorNetwork:
     torch.manual_seed(seed)
     detector = DetectorNetwork()
     inner = [weight for weight in detector.parameters() if weight.ndim == 2][:-1]
-    rest = set(detector.parameters()) - set(inner)
+    rest = [weight for weight in detector.parameters() if weight not in set(inner)]
     optimisers = [
         torch.optim.Muon(inner, lr=0.008, weight_decay=0.02),
         torch.optim.Adam(rest, lr=0.002),

@@ -46,15 +46,13 @@ class Inbox:
 
     def __init__(self, grid: Any) -> None:
         self.api, self.node, self.run = flower.runtime_api(grid), grid.node, grid.run.run_id
-        self.announced: dict[
-            str, flower.ObjectTree
-        ] = {}  # by request; the SuperLink tells of each once
+        self.announced: dict[str, flower.ObjectTree] = {}  # by request; each is told of once
 
     def pull_messages(self, requests: Collection[str]) -> list[Message]:
         """Return the replies that have arrived whole, and forget those no longer asked for."""
         self.announced = {key: tree for key, tree in self.announced.items() if key in requests}
-        unanswered = [key for key in requests if key not in self.announced]
-        news = self.api.PullMessages(flower.PullAppMessagesRequest(message_ids=unanswered))
+        unanswered = flower.StringList(vals=[key for key in requests if key not in self.announced])
+        news = self.api.PullMessages(flower.PullAppMessagesRequest(reply_to_message_ids=unanswered))
         for header, tree in zip(news.messages_list, news.message_object_trees, strict=True):
             self.announced[header.metadata.reply_to_message_id] = tree
         replies = []
